@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .env/bin
+READY := .env/.ready
+
+.PHONY: env demo test check
+
+env: $(READY)
+
+demo: $(READY)
+	$(BIN)/cwcn demo
+
+test: $(READY)
+	$(BIN)/python -m pytest
+
+check: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(READY): environment.yml setup.py pyproject.toml
+	$(PYTHON) -m venv .env-installer
+	.env-installer/bin/python -m pip install --quiet "py-rattler==0.30.*" "pyyaml==6.*"
+	.env-installer/bin/python tools/make_env.py environment.yml .env
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --root-user-action=ignore --editable .
+	rm -rf .env-installer
+	touch $@

@@ -1,0 +1,3 @@
+_BASE_: paper.yaml
+MODEL:
+  WTCONVNEXT: {VARIANT: base}

@@ -1,0 +1,6 @@
+_BASE_: paper.yaml
+QUALITY:
+  WORKFLOW: adapt
+  ADAPT: {METHOD: dann, LAMBDA: 1.0, TARGET_WEIGHT: 0.5}
+SOLVER:
+  EPOCHS: 2.0

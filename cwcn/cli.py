@@ -1,0 +1,212 @@
+"""The `cwcn` command. Each handler imports its own workflow, so that --help and exported models start quickly."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from .core.console import (
+    EXIT_ERROR,
+    Commands,
+    Parser,
+    add_output,
+    add_overrides,
+    add_prediction_options,
+    add_training_options,
+    finish_predicting,
+    named,
+    training_arguments,
+    whole_number,
+)
+from .core.files import fresh_folder
+
+Options = argparse.Namespace
+
+
+def _train(options: Options) -> None:
+    from .core.report import text_table
+    from .evaluation.assessment import summarise
+    from .workflows.training import train
+
+    inputs = named(options, "images", "val", "good", "unlabelled", "also", "start_from")
+    run = train(options.data, **inputs, **training_arguments(options))
+    metrics = run.metrics
+    print(f"Trained {', '.join(run.classes)} in {metrics['steps']} steps. The run and its report are in {run.folder}.")
+    if "AP" in metrics:
+        print(*summarise(metrics), sep="\n")
+    else:
+        print(f"Next, score it on other parts: cwcn evaluate {run.folder} DATA --out DIR")
+    if "old_classes" in metrics:
+        rows = [[name, ap["before"], ap["after"]] for name, ap in metrics["old_classes"].items()]
+        print(text_table(["Old class", "AP before", "AP after"], rows))
+    elif options.start_from and not options.val:
+        print("Without --val, what the old classes lost is not measured.")
+
+
+def _evaluate(options: Options) -> None:
+    from .evaluation.assessment import summarise
+    from .workflows.evaluating import evaluate
+
+    arguments = named(options, "images", "good", "out", "flips", "allow_training_images", "overwrite")
+    print(*summarise(evaluate(options.model, options.data, **arguments)), sep="\n")
+    print(f"Report: {options.out}/report.html")
+
+
+def _predict(options: Options) -> int:
+    from .workflows.predicting import predict
+
+    arguments = named(options, "out", "overlays", "labels", "label_count", "watch", "flips", "overwrite")
+    return finish_predicting(predict(options.model, options.paths, **arguments), f"{options.out}/verdicts.csv")
+
+
+def _check(options: Options) -> int:
+    from .workflows.datasets import check
+
+    out = options.out or fresh_folder(None, Path("runs/check"))
+    result = check(options.data, out=out, **named(options, "images", "good", "overwrite"))
+    print(result.summary())
+    return EXIT_ERROR if result.problems.errors else 0
+
+
+def _convert(options: Options) -> None:
+    from .workflows.datasets import convert
+
+    dataset = convert(options.data, **named(options, "out", "images", "good", "overwrite"))
+    print(f"Wrote {len(dataset.records)} images and {dataset.box_counts.total()} boxes to {options.out}.")
+
+
+def _split(options: Options) -> None:
+    from .workflows.datasets import split
+
+    arguments = named(options, "out", "images", "shots", "seeds", "all_boxes", "test_share", "overwrite")
+    print("Wrote", *split(options.data, **arguments), sep="\n  ")
+
+
+def _calibrate(options: Options) -> None:
+    from .evaluation.operating_point import describe_rates
+    from .workflows.evaluating import calibrate
+
+    arguments = named(options, "out", "images", "good", "miss_rate", "false_reject_rate", "overwrite")
+    metrics = calibrate(options.run, options.data, **arguments).metrics
+    print(*metrics["calibration"]["remarks"], *describe_rates(metrics["parts"]), sep="\n")
+    print(f"The calibrated run and its report are in {options.out}.")
+
+
+def _export(options: Options) -> None:
+    from .workflows.exporting import export
+
+    path = export(options.run, **named(options, "out", "check_images", "overwrite"))
+    print(f"Wrote {path}. Its detections match the run's.")
+
+
+def _benchmark(options: Options) -> None:
+    from .workflows.benchmarking import benchmark
+
+    arguments = named(options, "out", "images", "recipes", "shots", "seeds", "all_boxes", "single_scene", "overrides")
+    print(benchmark(options.data, options.test, **arguments))
+    print(f"Every table and figure: {options.out}/report.html")
+
+
+def _demo(options: Options) -> None:
+    from .workflows.demo import demo
+
+    folder, metrics = demo(options.out, options.overrides)
+    print(f"On {metrics['images']} other synthetic chips: mAP {metrics['AP']:.1f}, AP50 {metrics['AP50']:.1f}.")
+    print(f"Detections: {folder}/detections.jpg\nReport: {folder}/run/report.html")
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a share such as 0.05 or 5%, got {text!r}") from None
+
+
+def _add_data(command: Parser, good: bool = True, optional: bool = False) -> None:
+    what = "a COCO, Pascal VOC, YOLO or LabelMe export: a file or a folder"
+    command.add_argument("data", nargs="?" if optional else None, metavar="DATA", help=what)
+    command.add_argument("--images", metavar="DIR", help="where the images are, if not beside the labels")
+    if good:
+        command.add_argument("--good", metavar="DIR", help="a folder of images that are confirmed good")
+
+
+def _add_draws(command: Parser, seeds: list[int]) -> None:
+    command.add_argument("--shots", type=whole_number(1), nargs="+", default=[1, 5, 10], metavar="K")
+    command.add_argument("--seeds", "--seed", type=whole_number(0), nargs="+", default=seeds, metavar="N")
+    command.add_argument("--all-boxes", action="store_true", help="keep every box of an image, and not just one")
+
+
+def build_commands() -> Commands:
+    commands = Commands("cwcn", "Find defects from a handful of labelled examples.")
+    model_help, flips_help = "a run folder or an exported .onnx file", "also look at the mirror images (4x the time)"
+
+    command = commands.add("demo", _demo, "train and test on synthetic sensor chips")
+    command.add_argument("--out", metavar="DIR", help="default: a new folder in runs/")
+    add_overrides(command)
+
+    command = commands.add("check", _check, "list every problem in labelled data, and draw a sheet of crops")
+    _add_data(command)
+    command.add_argument("--out", metavar="DIR", help="where the sheet goes; default: a new folder in runs/")
+    command.add_argument("--overwrite", action="store_true", help="replace an earlier sheet there")
+
+    command = commands.add("train", _train, "train a detector")
+    _add_data(command)
+    command.add_argument("--val", metavar="DATA", help="labelled images to score at the end")
+    command.add_argument("--also", metavar="DATA", action="append", default=[], help="more training data; may repeat")
+    command.add_argument("--unlabelled", metavar="DIR", help="images with no labels, for self-training")
+    command.add_argument("--from", dest="start_from", metavar="RUN", help="fine-tune this run")
+    add_training_options(command)
+
+    command = commands.add("evaluate", _evaluate, "score a model on labelled images")
+    command.add_argument("model", metavar="MODEL", help=model_help)
+    _add_data(command)
+    add_output(command, "DIR", "the folder for metrics.json, coco_results.json and report.html")
+    command.add_argument("--flips", action="store_true", help=flips_help)
+    command.add_argument("--allow-training-images", action="store_true", help="score images that it was trained on")
+
+    command = commands.add("calibrate", _calibrate, "set the verdict thresholds on held-out parts")
+    command.add_argument("run", metavar="RUN")
+    _add_data(command, optional=True)
+    add_output(command, "RUN2", "the calibrated copy of the run")
+    command.add_argument("--miss-rate", type=_share, metavar="R", help="the most bad parts that may pass, such as 2%%")
+    command.add_argument("--false-reject-rate", type=_share, metavar="R", help="the most good parts called NG")
+
+    command = commands.add("predict", _predict, "give each image a verdict and boxes")
+    add_prediction_options(command, "the folder for verdicts.csv and predictions.json")
+    command.add_argument("--overlays", action="store_true", help="also save each image with its boxes")
+    command.add_argument(
+        "--labels", choices=("labelme", "coco"), help="also write the most uncertain images to correct"
+    )
+    command.add_argument("--label-count", type=whole_number(1), default=50, metavar="N", help="how many; default: 50")
+    command.add_argument("--flips", action="store_true", help=flips_help)
+
+    command = commands.add("export", _export, "write one ONNX file that predicts without torch")
+    command.add_argument("run", metavar="RUN")
+    add_output(command, "FILE.onnx", "the file to write")
+    command.add_argument(
+        "--check-images", nargs="+", default=[], metavar="PATH", help="also compare on your own images"
+    )
+
+    command = commands.add("convert", _convert, "write the records as the trainer sees them, as COCO")
+    _add_data(command)
+    add_output(command, "FILE.json", "the file to write")
+
+    command = commands.add("split", _split, "hold out whole parts for testing, and draw seeded k-shot files")
+    _add_data(command, good=False)
+    add_output(command, "DIR", "the folder for the COCO files")
+    _add_draws(command, [0])
+    command.add_argument("--test-share", type=_share, default=0.3, metavar="R", help="of the parts; default: 0.3")
+
+    command = commands.add("benchmark", _benchmark, "train and score recipes x shots x seeds; run it again to go on")
+    _add_data(command, good=False)
+    command.add_argument("--test", required=True, metavar="DATA", help="the images to score")
+    command.add_argument("--out", required=True, metavar="DIR")
+    command.add_argument("--recipes", nargs="+", default=["default"], metavar="R", help='such as "default KEY VALUE"')
+    _add_draws(command, [0, 1, 2])
+    command.add_argument("--resume", action="store_true", help="accepted for uniformity: a benchmark always goes on")
+    command.add_argument("--single-scene", metavar="SCENE", help="also train on this scene alone, for Gap_AP")
+    add_overrides(command)
+    return commands
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return build_commands().run(arguments)

@@ -1,0 +1,1 @@
+"""From annotation files to checked records, and from records to training crops."""

@@ -1,0 +1,1 @@
+"""Readers for the annotation formats. Each turns files into `Entry` objects and opens no image."""

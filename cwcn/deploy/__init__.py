@@ -1,0 +1,1 @@
+"""Running a trained detector on images of any size. Nothing here imports torch."""

@@ -1,0 +1,25 @@
+"""The networks. Importing this package registers them with Detectron2."""
+
+from ..core import compat  # noqa: F401  # first, for its clear error when Detectron2 is missing
+
+# isort: split
+from .backbone import WTConvNeXtBackbone, build_wtconvnext_backbone, build_wtconvnext_fpn_backbone
+from .dense_head import OneStageDetector
+from .exchange import Exchange
+from .prosl import PairCosineLoss, ProSL
+from .roi_heads import ProSLROIHeads
+from .wavelet import WTConv2d
+from .wtconvnext import WTConvNeXt
+
+__all__ = [
+    "Exchange",
+    "OneStageDetector",
+    "PairCosineLoss",
+    "ProSL",
+    "ProSLROIHeads",
+    "WTConv2d",
+    "WTConvNeXt",
+    "WTConvNeXtBackbone",
+    "build_wtconvnext_backbone",
+    "build_wtconvnext_fpn_backbone",
+]

@@ -1,0 +1,130 @@
+"""WTConv: a depthwise convolution with a second branch in the wavelet domain (Finder et al., ECCV 2024)."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .depthwise import depthwise_conv
+from .transforms import HAAR_GAIN, filter_bank, filter_merge, filter_split, haar_merge, haar_split
+
+BandHook = Callable[[Tensor, int], Tensor]  # (convolved bands, level from 0) -> bands to reconstruct from
+
+
+class Scale(nn.Module):
+    """A learnt factor for each channel. It is folded into the kernels, so it has no forward pass."""
+
+    def __init__(self, channels: int, value: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.full((1, channels, 1, 1), value))
+
+    def fold(self, kernel: Tensor) -> Tensor:
+        return kernel * self.weight.view(-1, 1, 1, 1)
+
+
+class WTConv2d(nn.Module):
+    """y = s * conv(x) + Z(1), where Z(i) = IWT(Y_low(i) + Z(i+1), Y_high(i)) and Y(i) = s(i) * conv(WT(X_low(i-1))).
+
+    The arguments and the state dict are those of the WTConv authors' layer. `spatial_kernel_size` gives the
+    spatial convolution a size of its own. Input and output are (N, C, H, W); the output is channels-last.
+    """
+
+    wt_filter: Tensor
+    iwt_filter: Tensor
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int = 5,
+        stride: int = 1,
+        bias: bool = True,
+        wt_levels: int = 1,
+        wt_type: str = "db1",
+        *,
+        spatial_kernel_size: int | None = None,
+    ) -> None:
+        super().__init__()
+        if in_channels != out_channels:
+            raise ValueError(f"WTConv2d is depthwise: in_channels {in_channels} != out_channels {out_channels}")
+        channels, bands = in_channels, 4 * in_channels
+        self.in_channels, self.stride, self.wt_levels = channels, stride, wt_levels
+        self.is_haar = wt_type in ("db1", "haar")
+        for name, filters in zip(("wt_filter", "iwt_filter"), filter_bank(wt_type), strict=True):
+            self.register_buffer(name, filters.repeat(channels, 1, 1, 1))
+        self.base_conv = nn.Conv2d(channels, channels, spatial_kernel_size or kernel_size, groups=channels, bias=bias)
+        self.base_scale = Scale(channels, 1.0)
+        self.wavelet_convs = nn.ModuleList(
+            nn.Conv2d(bands, bands, kernel_size, groups=bands, bias=False) for _ in range(wt_levels)
+        )
+        self.wavelet_scale = nn.ModuleList(Scale(bands, 0.1) for _ in range(wt_levels))
+
+    def forward(self, x: Tensor, on_bands: BandHook | None = None) -> Tensor:
+        dtype = torch.get_autocast_dtype(x.device.type) if torch.is_autocast_enabled(x.device.type) else x.dtype
+        x = x.to(dtype).contiguous(memory_format=torch.channels_last)
+        bias = self.base_conv.bias
+        if bias is not None:
+            bias = bias * self.base_scale.weight.flatten()
+        y = depthwise_conv(x, self.base_scale.fold(self.base_conv.weight), bias)
+        if self.wt_levels:
+            y += self._branch(x, 0, on_bands)
+        return y[:, :, :: self.stride, :: self.stride] if self.stride > 1 else y
+
+    def _branch(self, x: Tensor, level: int, on_bands: BandHook | None) -> Tensor:
+        tracing = torch.jit.is_tracing()
+        by_adds = self.is_haar and not tracing  # a trace cannot record writes into slices
+        height, width = x.shape[2:]
+        padded = tracing or height % 2 or width % 2
+        if padded:
+            x = F.pad(x, (0, width % 2, 0, height % 2))
+        bands, low = haar_split(x) if by_adds else filter_split(x, self.wt_filter)
+        # Going down and back up, this level's bands pass 2 * (level + 1) unscaled transforms.
+        bands = depthwise_conv(bands, self._kernel(level, HAAR_GAIN ** (-2 * (level + 1)) if by_adds else 1.0))
+        if on_bands:
+            bands = on_bands(bands, level)
+        deeper = self._branch(low, level + 1, on_bands) if level + 1 < self.wt_levels else None
+        y = haar_merge(bands, deeper) if by_adds else filter_merge(bands, deeper, self.iwt_filter)
+        return y[:, :, :height, :width] if padded else y
+
+    def _kernel(self, level: int, factor: float) -> Tensor:
+        """The level's scaled kernels, reordered from four a channel to one block a band."""
+        kernel, scale = self.get_parameter(f"wavelet_convs.{level}.weight"), self.wavelet_scale[level].weight
+        by_channel = kernel.unflatten(0, (-1, 4)) * (scale.view(-1, 4, 1, 1, 1) * factor)  # type: ignore[operator]
+        return by_channel.transpose(0, 1).flatten(0, 1)
+
+    @torch.no_grad()
+    def start_from(self, kernel: Tensor, bias: Tensor, share: float) -> None:
+        """Compute exactly what this plain depthwise convolution does, with a live wavelet branch.
+
+        `share` of each kernel's centre tap moves into the branch. There every high band, and the deepest low
+        band, is multiplied by that amount, and the transform reconstructs exactly, so the sum is unchanged.
+        """
+        assert self.base_conv.bias is not None
+        centre = kernel.shape[-1] // 2
+        gain = kernel[:, 0, centre, centre] * (share if self.wt_levels else 0)
+        self.base_conv.weight.copy_(kernel)
+        self.base_conv.weight[:, 0, centre, centre] -= gain
+        self.base_conv.bias.copy_(bias)
+        self.base_scale.weight.fill_(1)
+        for level in range(self.wt_levels):
+            taps = self.get_parameter(f"wavelet_convs.{level}.weight").zero_().unflatten(0, (-1, 4))
+            first_band, middle = 0 if level == self.wt_levels - 1 else 1, taps.shape[-1] // 2
+            taps[:, first_band:, 0, middle, middle] = gain[:, None]
+            self.get_parameter(f"wavelet_scale.{level}.weight").fill_(1)
+
+    @torch.no_grad()
+    def drop_idle_branch(self) -> None:
+        """If the wavelet branch is still as `start_from` left it, fold it back into the spatial kernel.
+
+        The output is unchanged and far cheaper, but there are then no bands to exchange: this is for inference.
+        """
+        if not (self.wt_levels and self.is_haar):
+            return
+        kernels = torch.stack([self._kernel(level, 1.0) for level in range(self.wt_levels)]).unflatten(1, (4, -1))
+        middle, centre = kernels.shape[-1] // 2, self.base_conv.weight.shape[-1] // 2
+        gain, idle = kernels[-1, 0, :, 0, middle, middle], torch.zeros_like(kernels)
+        idle[:, 1:, :, 0, middle, middle] = idle[-1, 0, :, 0, middle, middle] = gain
+        if torch.equal(kernels, idle) and (self.base_scale.weight == 1).all():
+            self.base_conv.weight[:, 0, centre, centre] += gain
+            self.wt_levels = 0

@@ -1,0 +1,1 @@
+"""The jobs that the command line, tools/train_net.py and the Python API all call."""

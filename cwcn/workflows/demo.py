@@ -1,0 +1,34 @@
+"""The whole job on synthetic sensor chips: draw, train, evaluate, and save pictures of the detections."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+from ..core.config import Overrides, as_mapping
+from ..core.console import note
+from ..core.drawing import sheet
+from ..core.files import PathLike, fresh_folder, write_file
+from ..core.images import encode
+from ..data.reading import read_dataset
+from ..data.synthetic import CLASSES, write_chips
+from .loading import load
+from .predicting import overlay
+from .training import train
+
+SHOTS, STEPS = 6, 400
+
+
+def demo(out: PathLike | None = None, overrides: Overrides = None) -> tuple[Path, dict[str, Any]]:
+    """Returns the folder that it wrote, and the metrics."""
+    folder = fresh_folder(out, Path("runs/demo"))
+    note(f"Drawing synthetic sensor chips in {folder}: {SHOTS} for each defect, in normal, dim and night-vision light.")
+    support = [[label] for label in CLASSES for _ in range(SHOTS)] + [[]] * 3
+    mixes = [*itertools.combinations(CLASSES, 2), CLASSES, (), ()]
+    training = write_chips(folder / "train.json", support, seed=0)
+    test = write_chips(folder / "test.json", [mix for mix in mixes * 4 for _ in range(3)], seed=1)
+    settings = {"SOLVER.MAX_ITER": STEPS, "INPUT.PARTIAL_LABELS": "no"} | as_mapping(overrides)
+    run = train(training, val=test, out=folder / "run", overrides=settings)
+    detector, records = load(run.folder), read_dataset(test).records
+    pictures = [overlay(record.pixels(), detector.predict(record.path), detector.settings) for record in records[:12]]
+    write_file(folder / "detections.jpg", encode(sheet([pictures[scene::3] for scene in range(3)]), ".jpg"))
+    return folder, run.metrics

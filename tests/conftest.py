@@ -1,0 +1,55 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+import cwcn
+import tpl_quality
+from cwcn.data.synthetic import CLASSES, write_chips
+from tests.helpers import TOY, TOY_QUALITY
+from tpl_quality.data.synthetic import GRADES, write_parts
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+LEARNING = {"SOLVER.MAX_ITER": 250, "SOLVER.IMS_PER_BATCH": 8, "SOLVER.BACKBONE_LR_FACTOR": 1.0}
+
+
+@pytest.fixture(scope="session")
+def chips(tmp_path_factory):
+    """A folder with train.json and test.json: small synthetic chips."""
+    folder, size = tmp_path_factory.mktemp("chips"), (160, 128)
+    write_chips(folder / "train.json", [[name] for name in CLASSES for _ in range(9)] + [[]] * 3, 0, size)
+    write_chips(folder / "test.json", [[name] for name in CLASSES for _ in range(6)] + [[]] * 6, 1, size)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def detector_run(chips, tmp_path_factory):
+    out = tmp_path_factory.mktemp("detector") / "run"
+    return cwcn.train(chips / "train.json", val=chips / "test.json", out=out, overrides=TOY | LEARNING)
+
+
+@pytest.fixture(scope="session")
+def exported_detector(detector_run):
+    return cwcn.export(detector_run.folder, out=detector_run.folder.with_name("detector.onnx"))
+
+
+@pytest.fixture(scope="session")
+def parts(tmp_path_factory):
+    """Synthetic class folders: hemisphere/{train,test}, cube/{train,test}, known/ (two grades) and new/ (the third)."""
+    folder = tmp_path_factory.mktemp("parts")
+    for seed, (shape, split, count) in enumerate(
+        [("hemisphere", "train", 24), ("hemisphere", "test", 20), ("cube", "train", 5), ("cube", "test", 15)]
+    ):
+        write_parts(folder / shape / split, shape, dict.fromkeys(GRADES, count), seed, 64)
+    write_parts(folder / "known", "hemisphere", {"good": 80, "minor_damaged": 40}, 4, 64)
+    write_parts(folder / "new", "hemisphere", {"damaged": 20}, 5, 64)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def quality_run(parts, tmp_path_factory):
+    """Knows good and minor_damaged."""
+    out = tmp_path_factory.mktemp("quality") / "run"
+    return tpl_quality.train(parts / "known", out=out, overrides=TOY_QUALITY | {"SOLVER.MAX_ITER": 120})

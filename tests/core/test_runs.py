@@ -1,0 +1,270 @@
+"""The promises about run folders, for both packages."""
+
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
+
+import pytest
+import torch
+from filelock import FileLock
+
+import cwcn
+import tpl_quality
+from cwcn import UserError
+from cwcn.core.trainer import PairTrainer
+from tests.helpers import ROOT, TOY, TOY_QUALITY, TOY_RCNN, TOY_STEPS, read_csv, run_python, weights_of, words
+
+SCHEDULE = {"SOLVER.MAX_ITER": 9, "SOLVER.CHECKPOINT_PERIOD": 2}
+
+
+@pytest.fixture
+def jobs(chips, parts, request):
+    def job(function, settings, *arguments, **options):
+        def start(out, overrides=(), **more):
+            given = [request.getfixturevalue("quality_run").folder if a == "RUN" else a for a in arguments]
+            return function(*given, out=out, overrides=settings | SCHEDULE | dict(overrides), **options | more)
+
+        return start
+
+    return {
+        "detect": job(cwcn.train, TOY | {"SOLVER.SELF_LABEL.LEAST_SCORE": 0.0}, chips / "train.json"),
+        "rcnn": job(cwcn.train, TOY_RCNN, chips / "train.json", recipe="two_stage"),
+        "grade": job(tpl_quality.train, TOY_QUALITY, parts / "cube/train"),
+        "add": job(tpl_quality.add_class, TOY_STEPS, "RUN", parts / "new"),
+        "adapt": job(tpl_quality.adapt, TOY_STEPS, "RUN", parts / "cube/train/good"),
+    }
+
+
+@pytest.fixture(params=["detect", "grade"])
+def train(request, jobs):
+    return jobs[request.param]
+
+
+@pytest.fixture(params=["detection", "quality"])
+def trained(request, chips, parts):
+    if request.param == "detection":
+        return SimpleNamespace(
+            api=cwcn, run=request.getfixturevalue("detector_run"), images=chips / "test", table="verdicts.csv"
+        )
+    images = parts / "hemisphere/test/good"
+    return SimpleNamespace(
+        api=tpl_quality, run=request.getfixturevalue("quality_run"), images=images, table="predictions.csv"
+    )
+
+
+def interrupt(train, out, at, **options):
+    step = PairTrainer.run_step
+
+    def run_step(trainer):
+        if trainer.iter == at:
+            raise KeyboardInterrupt
+        step(trainer)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(PairTrainer, "run_step", run_step)
+        train(out, **options)
+
+
+@pytest.mark.parametrize("name", ["detect", "rcnn", "grade", "add", "adapt"])
+def test_a_resumed_run_ends_with_the_same_weights(jobs, name, tmp_path):
+    unbroken = jobs[name](tmp_path / "unbroken")
+    for step in (1, 3, 7):
+        interrupt(jobs[name], tmp_path / "broken", step, resume=True)
+    assert weights_of(jobs[name](tmp_path / "broken", resume=True).folder) == weights_of(unbroken.folder)
+    assert not (tmp_path / "broken/checkpoints").exists()
+
+
+def test_another_seed_gives_other_weights(train, tmp_path):
+    assert weights_of(train(tmp_path / "a", seed=0).folder) != weights_of(train(tmp_path / "b", seed=1).folder)
+
+
+@pytest.mark.parametrize(
+    ("package", "stop"), [("cwcn", signal.SIGKILL), ("tpl_quality", signal.SIGKILL), ("cwcn", signal.SIGINT)]
+)
+def test_a_killed_process_resumes_to_the_same_weights(package, stop, chips, parts, tmp_path):
+    api, data, toy = (
+        (cwcn, chips / "train.json", TOY) if package == "cwcn" else (tpl_quality, parts / "cube/train", TOY_QUALITY)
+    )
+    settings, out = toy | {"SOLVER.MAX_ITER": 30, "SOLVER.CHECKPOINT_PERIOD": 1}, tmp_path / "killed"
+    command = [sys.executable, "-m", package, "train", str(data), "--out", str(out), *words(settings)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and len(list(out.glob("checkpoints/step_*"))) < 2:
+            time.sleep(0.002)
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate()[1]
+    with pytest.raises(UserError, match="unfinished"):
+        api.load(out)
+    api.train(data, out=out, resume=True, overrides=settings)
+    assert weights_of(out) == weights_of(api.train(data, out=tmp_path / "unbroken", overrides=settings).folder)
+
+
+def test_a_run_is_never_overwritten_unasked(train, tmp_path):
+    first = weights_of(train(tmp_path).folder)
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(UserError, match="already holds a run"):
+        train(tmp_path, seed=1)
+    assert weights_of(train(tmp_path, resume=True).folder) == first
+    with pytest.raises(UserError, match="do not fit together"):  # a wrong command must not cost the old run
+        train(tmp_path, {"MODEL.META_ARCHITECTURE": "Nothing"}, overwrite=True)
+    assert weights_of(tmp_path) == first
+    assert weights_of(train(tmp_path, seed=1, overwrite=True).folder) != first
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_two_processes_cannot_write_one_run(train, tmp_path):
+    with FileLock(tmp_path / ".lock"), pytest.raises(UserError, match="another process"):
+        train(tmp_path, resume=True)
+
+
+def test_changed_settings_and_a_damaged_checkpoint_stop_a_resume(train, tmp_path):
+    interrupt(train, tmp_path / "run", 5)
+    with pytest.raises(UserError, match=r"SOLVER.BASE_LR was .*, is 0.5"):
+        train(tmp_path / "run", {"SOLVER.BASE_LR": 0.5}, resume=True)
+    newest = tmp_path / "run/checkpoints/step_00000004.pt"
+    content = bytearray(newest.read_bytes())
+    middle = len(content) // 2
+    content[middle : middle + 300] = bytes(byte ^ 1 for byte in content[middle : middle + 300])
+    newest.write_bytes(content)
+    with pytest.raises(UserError, match=r"step_00000004.pt is damaged.*step_00000002.pt"):
+        train(tmp_path / "run", resume=True)
+    newest.unlink()
+    assert weights_of(train(tmp_path / "run", resume=True).folder) == weights_of(train(tmp_path / "unbroken").folder)
+
+
+def test_changed_data_stops_a_resume(chips, tmp_path):
+    cwcn.train(chips / "train.json", out=tmp_path, overrides=TOY)
+    with pytest.raises(UserError, match="the data was"):
+        cwcn.train(chips / "test.json", out=tmp_path, overrides=TOY, resume=True)
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(train, tmp_path, monkeypatch):
+    interrupt(train, tmp_path, 3)
+    before = {path: path.read_bytes() for path in tmp_path.glob("checkpoints/*")}
+
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="No space left"):
+        patch.setattr(os, "fsync", full)
+        train(tmp_path, resume=True)
+    assert {path: path.read_bytes() for path in tmp_path.glob("checkpoints/*")} == before
+    assert train(tmp_path, resume=True).metrics["steps"] == 9
+
+
+def test_a_nan_loss_is_an_error_and_spoils_no_checkpoint(train, tmp_path, monkeypatch):
+    step = PairTrainer.run_step
+
+    def run_step(trainer):
+        if trainer.iter == 3:
+            next(trainer.model.parameters()).data.fill_(torch.nan)
+        step(trainer)
+
+    monkeypatch.setattr(PairTrainer, "run_step", run_step)
+    with pytest.raises(UserError, match="NaN or infinite at step 4"):
+        train(tmp_path)
+    (saved,) = tmp_path.glob("checkpoints/step_*")
+    assert all(value.isfinite().all() for value in torch.load(saved)["model"].values())
+
+
+def test_a_moved_run_works_and_a_damaged_or_newer_one_is_refused(trained, tmp_path):
+    moved, image = shutil.copytree(trained.run.folder, tmp_path / "elsewhere"), next(trained.images.iterdir())
+    assert trained.api.load(moved).predict(image) == trained.api.load(trained.run.folder).predict(image)
+    with pytest.raises(UserError, match="use the `"):
+        (cwcn if trained.api is tpl_quality else tpl_quality).load(moved)
+    (moved / "model.safetensors").write_bytes(weights_of(moved)[:-4] + b"abcd")
+    with pytest.raises(UserError, match="damaged"):
+        trained.api.load(moved)
+    (moved / "run.json").write_text(json.dumps(trained.run.manifest | {"format": 99}))
+    with pytest.raises(UserError, match="upgrade cwcn"):
+        trained.api.load(moved)
+
+
+def test_predict_gives_error_rows_and_keeps_namesakes_apart(trained, tmp_path, capsys):
+    first, second = sorted(trained.images.iterdir())[:2]
+    inputs = {
+        "day/a.png": first.read_bytes(),
+        "day/cut.png": first.read_bytes()[:200],
+        "night/a.png": second.read_bytes(),
+    }
+    for name, content in inputs.items():
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / name).write_bytes(content)
+    main = __import__(f"{trained.api.__name__}.cli", fromlist=["main"]).main
+    pictures = "overlays" if trained.api is cwcn else "heatmaps"
+    command = [
+        "predict",
+        str(trained.run.folder),
+        str(tmp_path / "in"),
+        "gone.png",
+        "--out",
+        str(tmp_path / "out"),
+        f"--{pictures}",
+    ]
+    assert main(command) == 1
+    rows = read_csv(tmp_path / "out" / trained.table)
+    assert [row["file"] for row in rows] == [*(str(tmp_path / "in" / name) for name in inputs), "gone.png"]
+    assert [row["verdict"] == "ERROR" for row in rows] == [False, True, False, True]
+    assert len(list((tmp_path / "out" / pictures).rglob("a.png.jpg"))) == 2
+    assert main(command) == 2 and "already exists" in capsys.readouterr().err
+    assert main([*command[:3], *command[4:], "--overwrite"]) == 1
+
+
+def test_names_stay_text_in_csv(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = ["=1+1.png", '划痕, "é".png']
+    for name in names:
+        shutil.copy(next(trained.images.iterdir()), name)
+    trained.api.predict(trained.run.folder, names, out="out")
+    assert [row["file"] for row in read_csv(tmp_path / "out" / trained.table)] == ["'=1+1.png", names[1]]
+
+
+def test_an_export_predicts_alike_without_torch(trained, tmp_path):
+    exported = trained.api.export(trained.run.folder, out=tmp_path / "model.onnx")
+    script = (
+        "import sys; sys.modules.update(torch=None, detectron2=None, timm=None);"
+        f"from {trained.api.__name__}.cli import main; sys.exit(main())"
+    )
+    result = run_python("-c", script, "predict", exported, trained.images, "--out", tmp_path / "onnx")
+    assert result.returncode == 0, result.stderr
+    trained.api.predict(trained.run.folder, trained.images, out=tmp_path / "torch")
+    for ours, theirs in zip(*(read_csv(tmp_path / side / trained.table) for side in ("onnx", "torch")), strict=True):
+        number = "score" if "score" in ours else "confidence"
+        assert (ours["label"], ours["verdict"]) == (theirs["label"], theirs["verdict"])
+        assert float(ours[number]) == pytest.approx(float(theirs[number]), abs=1e-3)
+    assert b"\x89PNG" not in exported.read_bytes()
+    result = run_python("-c", script, "predict", trained.run.folder, trained.images, "--out", tmp_path / "none")
+    assert result.returncode == 2 and "Detectron2" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_an_export_that_differs_is_not_written(trained, tmp_path, monkeypatch):
+    call = cwcn.core.onnx_runtime.OnnxNetwork.__call__
+    monkeypatch.setattr("cwcn.core.onnx_runtime.OnnxNetwork.__call__", lambda self, array: call(self, array * 0.8))
+    with pytest.raises(UserError, match="differ from the run's"):
+        trained.api.export(trained.run.folder, out=tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("model", ["run", "model.onnx"])
+@pytest.mark.parametrize(("api", "name"), [(cwcn, "detection"), (tpl_quality, "quality")])
+def test_stored_models_of_format_1_open_and_predict_as_they_did(api, name, model):
+    folder = ROOT / "tests/stored/format1" / name
+    expected = json.loads((folder / "expected.json").read_text())
+    result = api.load(folder / model).predict(folder / "synthetic.png")
+    best = result.candidates[0] if api is cwcn else result
+    assert (best.label, result.verdict) == (expected["label"], expected["verdict"])
+    assert (best.score if api is cwcn else best.confidence) == pytest.approx(expected["score"], abs=1e-3)
+
+
+def test_stored_runs_of_format_1_can_be_built_on(chips, parts, tmp_path):
+    stored = ROOT / "tests/stored/format1"
+    tuned = cwcn.train(chips / "train.json", start_from=stored / "detection/run", out=tmp_path / "a", overrides=TOY)
+    assert tuned.classes == ["blotch", "disconnection", "scratch"]
+    assert 0 < tpl_quality.check_batches(stored / "quality/run", parts / "new")[0]["p_value"] <= 1
+    added = tpl_quality.add_class(stored / "quality/run", parts / "new", out=tmp_path / "b", overrides=TOY_STEPS)
+    assert added.classes == ["good", "minor_damaged", "damaged"]

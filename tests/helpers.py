@@ -1,0 +1,78 @@
+"""Small settings and inputs that many tests share."""
+
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data sets are not beside this checkout")
+
+# Networks small enough to train in seconds from random weights, with no download.
+TOY = {
+    "MODEL.WTCONVNEXT.VARIANT": "toy",
+    "MODEL.WTCONVNEXT.PRETRAINED": "",
+    "MODEL.BACKBONE.FREEZE_AT": 0,
+    "MODEL.FPN.OUT_CHANNELS": 32,
+    "MODEL.DEVICE": "cpu",
+    "INPUT.SCALE": 0.75,
+    "INPUT.CROP_SIZE": 96,
+    "SOLVER.IMS_PER_BATCH": 4,
+    "SOLVER.MAX_ITER": 4,
+}
+TOY_RCNN = TOY | {
+    "MODEL.ROI_BOX_HEAD.FC_DIM": 32,
+    "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE": 16,
+    "MODEL.RPN.POST_NMS_TOPK_TRAIN": 30,
+    "MODEL.RPN.POST_NMS_TOPK_TEST": 30,
+}
+TOY_STEPS = {"MODEL.DEVICE": "cpu", "SOLVER.MAX_ITER": 4, "SOLVER.IMS_PER_BATCH": 8}
+TOY_QUALITY = TOY_STEPS | {
+    "QUALITY.NETWORK.BACKBONE": "test_resnet",
+    "QUALITY.NETWORK.PRETRAINED": "",
+    "QUALITY.NETWORK.SIZE": 64,
+    "QUALITY.NETWORK.WIDTH": 32,
+    "QUALITY.FROZEN": (),
+    "SOLVER.BACKBONE_LR_FACTOR": 1.0,
+}
+
+
+def words(settings):
+    """Settings as KEY VALUE arguments."""
+    return [str(word) for pair in settings.items() for word in pair]
+
+
+def run_python(*arguments, **options):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def save_image(path, pixels=None, **options):
+    """By default a 96x64 image that no other path shares."""
+    if pixels is None:
+        pixels = np.random.default_rng(list(str(path).encode())).integers(150, 220, (64, 96), np.uint8)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path, **options)
+    return path
+
+
+def save_text(path, content, encoding="utf-8"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(
+        (content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)).encode(encoding)
+    )
+    return path
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def weights_of(run_folder):
+    return (Path(run_folder) / "model.safetensors").read_bytes()

@@ -1,0 +1,41 @@
+#!/usr/bin/env python
+"""Every speed target, each as a ratio to its baseline, side by side in one run. Run nothing else meanwhile."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # the baseline is the tests' oracle
+
+from cwcn.core.console import guarded
+from cwcn.core.report import text_table
+from tools.speed import frames, layers, products
+
+PARTS = ("layer", "network", "detector", "classifier", "frame")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--detector", nargs=2, type=Path, metavar=("RUN", "IMAGES"), help="a cwcn run and a folder")
+    parser.add_argument(
+        "--classifier", nargs=2, type=Path, metavar=("RUN", "IMAGES"), help="a tpl-quality run and a folder"
+    )
+    options, rows = parser.parse_args(), []
+    with tempfile.TemporaryDirectory() as scratch:
+        if "layer" in options.parts:
+            rows += layers.time_layer()
+        if "network" in options.parts:
+            rows += layers.time_network()
+        if "detector" in options.parts and options.detector:
+            rows += products.time_detector(options.detector[0], options.detector[1], Path(scratch))
+        if "classifier" in options.parts and options.classifier:
+            rows += products.time_classifier(options.classifier[0], options.classifier[1], Path(scratch))
+        if "frame" in options.parts:
+            rows += frames.time_frames(Path(scratch))
+    print(text_table(["Measure", "Baseline", "cwcn", "Result", "Target"], rows))
+
+
+if __name__ == "__main__":
+    sys.exit(guarded(main))

@@ -1,0 +1,1 @@
+"""Class folders, the sample that a run carries, pairing rules and augmentation."""

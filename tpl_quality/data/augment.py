@@ -1,0 +1,47 @@
+"""Training views. Zooming pads and never crops, since a defect can lie anywhere in the picture."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from cwcn.core.images import resize, to_rgb
+from cwcn.core.lighting import relight
+from cwcn.core.pairs import ImageCache, Sample
+
+from .folders import Example
+
+UNLABELLED = -1
+
+
+class ViewMapper:
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        classes: Sequence[str],
+        size: int,
+        white_level: int,
+        *,
+        flip: bool,
+        zoom: float,
+        light: float,
+    ) -> None:
+        self.examples, self.classes, self.size, self.white_level = examples, list(classes), size, white_level
+        self.flip, self.zoom, self.light = flip, zoom, light
+        self._pixels = ImageCache(self._load)
+
+    def _load(self, index: int) -> np.ndarray:
+        return resize(self.examples[index].pixels(), self.size, self.size)
+
+    def __call__(self, index: int, rng: np.random.Generator) -> Sample:
+        pixels, label = self._pixels[index], self.examples[index].label
+        if self.zoom and rng.random() < 0.7:  # the rest stay at the size that prediction uses
+            width, height = np.round(self.size / (1 + self.zoom * rng.random(2))).astype(int).tolist()
+            left, top = rng.integers(self.size - width + 1), rng.integers(self.size - height + 1)
+            shrunk = resize(pixels, width, height)
+            pixels = np.full_like(pixels, np.median(np.concatenate([pixels[0], pixels[-1]]), 0))
+            pixels[top : top + height, left : left + width] = shrunk
+        if self.flip:
+            pixels = np.ascontiguousarray(np.flip(pixels, tuple(np.flatnonzero(rng.random(2) < 0.5))))
+        image = relight(to_rgb(pixels, self.white_level), self.light, rng)
+        return {"image": torch.from_numpy(image), "label": UNLABELLED if label is None else self.classes.index(label)}

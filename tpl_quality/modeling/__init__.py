@@ -1,0 +1,10 @@
+"""The networks. Importing this package registers them with Detectron2."""
+
+from cwcn.core import compat  # noqa: F401  # first, for its clear error when Detectron2 is missing
+
+# isort: split
+from .backbone import build_timm_stages_backbone
+from .classifier import QualityClassifier
+from .dann import DomainAdversary, reverse_gradient
+
+__all__ = ["DomainAdversary", "QualityClassifier", "build_timm_stages_backbone", "reverse_gradient"]

@@ -1,0 +1,88 @@
+"""Any timm network with feature maps, as a Detectron2 backbone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.layers import ShapeSpec
+from detectron2.modeling import BACKBONE_REGISTRY, Backbone
+from torch import Tensor, nn
+
+from cwcn.core.errors import require
+from cwcn.core.weights import create_timm_model, load_whole, read_weights
+
+SETTING = "QUALITY.NETWORK.PRETRAINED"
+NOVELTY_STAGES = (2, 3, 4)
+
+
+class TimmStages(Backbone):
+    """Returns the chosen ones of a network's last four feature maps, by the names stage1 to stage4."""
+
+    def __init__(self, name: str, stages: Sequence[int], pretrained: str) -> None:
+        super().__init__()
+        require(stages and set(stages) <= {1, 2, 3, 4}, "QUALITY.NETWORK.STAGES count from 1 to 4")
+        indices = tuple(stage - 5 for stage in sorted(set(stages)))
+        network: Any = create_timm_model(name, pretrained == "auto", SETTING, features_only=True, out_indices=indices)
+        if pretrained not in ("auto", ""):
+            _load_file(network, name, Path(pretrained))
+        self.network = network
+        self._out_features = [f"stage{stage}" for stage in sorted(set(stages))]
+        self._out_feature_channels = dict(zip(self._out_features, network.feature_info.channels(), strict=True))
+        self._out_feature_strides = dict(zip(self._out_features, network.feature_info.reduction(), strict=True))
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        maps = self.network(images)
+        if getattr(getattr(self.network, "output_fmt", None), "value", None) == "NHWC":
+            maps = [features.permute(0, 3, 1, 2) for features in maps]
+        return dict(zip(self._out_features, maps, strict=True))
+
+
+def _load_file(network: nn.Module, name: str, path: Path) -> None:
+    """The file holds the whole timm model; the feature wrapper has dropped its head and flattened some names."""
+    whole = create_timm_model(name, False, SETTING)
+    load_whole(whole, read_weights(path), path)
+    state = {key.replace("_", "."): value for key, value in whole.state_dict().items()}
+    keys = {key: key.removeprefix("model.").replace("_", ".") for key in network.state_dict()}
+    load_whole(network, {key: state[plain] for key, plain in keys.items() if plain in state}, path)
+
+
+@BACKBONE_REGISTRY.register()
+def build_timm_stages_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> Backbone:
+    settings = cfg.QUALITY.NETWORK
+    backbone = TimmStages(settings.BACKBONE, settings.STAGES, "" if cfg.MODEL.WEIGHTS else settings.PRETRAINED)
+    for name, parameter in backbone.named_parameters():
+        parameter.requires_grad_(not any(part in name for part in cfg.QUALITY.FROZEN))
+    return backbone
+
+
+class Normalise(nn.Module):
+    """(N, H, W, 3) in 0-255 to channels-last (N, 3, H, W) on ImageNet's scale."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, mean: Sequence[float], deviation: Sequence[float]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean), persistent=False)
+        self.register_buffer("deviation", torch.tensor(deviation), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return ((images.to(self.mean.device) - self.mean) / self.deviation).permute(0, 3, 1, 2)
+
+
+class FrozenFeatures(nn.Module):
+    """What the novelty test looks at: (N, 2, D), each channel's mean and maximum, from weights that never train.
+
+    Fine-tuning discards whatever does not separate the known classes, and a new class may differ only in that.
+    """
+
+    def __init__(self, cfg: CfgNode, pretrained: str) -> None:
+        super().__init__()
+        self.normalise = Normalise(cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD)
+        self.backbone = TimmStages(cfg.QUALITY.NETWORK.BACKBONE, NOVELTY_STAGES, pretrained)
+
+    def forward(self, images: Tensor) -> tuple[Tensor]:
+        maps = self.backbone(self.normalise(images)).values()
+        return (torch.cat([torch.stack([each.mean((2, 3)), each.amax((2, 3))], 1) for each in maps], 2),)

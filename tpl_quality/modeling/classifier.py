@@ -1,0 +1,163 @@
+"""The grading network: backbone, spatial pyramid pooling, feature processor and linear classifier."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cwcn.core.errors import require, require_choice
+from cwcn.core.hardware import full_precision
+
+from .backbone import Normalise
+
+_POOLS: dict[str, Callable[..., Tensor]] = {"avg": F.adaptive_avg_pool2d, "max": F.adaptive_max_pool2d}
+
+
+def pyramid_pool(features: Tensor, levels: Sequence[int], kinds: Sequence[str] = ("avg",)) -> Tensor:
+    """(N, C, H, W) to (N, C * kinds * sum of level^2): each level pools over level x level bins."""
+    return torch.cat([_POOLS[kind](features, level).flatten(1) for kind in kinds for level in levels], 1)
+
+
+def consistency_loss(first: Tensor, second: Tensor) -> Tensor:
+    """The element-wise mean of (z1 / |z1| - z2 / |z2|)^2, for two views (N, D)."""
+    return F.mse_loss(F.normalize(first, dim=1), F.normalize(second, dim=1))
+
+
+@META_ARCH_REGISTRY.register()
+class QualityClassifier(nn.Module):
+    """In training mode it maps a batch [views; other views] to losses, and otherwise to logits (N, K)."""
+
+    offsets: Tensor  # (K,) added to the logits in prediction
+    centres: Tensor  # (K, P) each class's mean pooled features
+    spread: Tensor  # (P,) their deviation within a class
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        backbone: Backbone,
+        normalise: Normalise,
+        classes: int,
+        levels: Sequence[int],
+        pooling: Sequence[str],
+        width: int,
+        dropout: float,
+        consistency_weight: float,
+        label_smoothing: float,
+    ) -> None:
+        super().__init__()
+        self.backbone, self.normalise, self.levels, self.pooling = backbone, normalise, levels, pooling
+        self.consistency_weight, self.label_smoothing = consistency_weight, label_smoothing
+        channels = sum(shape.channels for shape in backbone.output_shape().values())
+        pooled = channels * len(pooling) * sum(level**2 for level in levels)
+        # Stages and poolings differ widely in scale, so a mix of them is standardised first.
+        mixed = len(pooling) * len(backbone.output_shape()) > 1
+        self.processor = nn.Sequential(
+            nn.BatchNorm1d(pooled) if mixed else nn.Identity(),
+            nn.Linear(pooled, width),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+            nn.BatchNorm1d(width),
+        )
+        self.head = nn.Linear(width, classes)
+        self.features_frozen = False
+        self.register_buffer("offsets", torch.zeros(classes))
+        self.register_buffer("centres", torch.zeros(classes, pooled))
+        self.register_buffer("spread", torch.ones(pooled))
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        quality, network, backbone = cfg.QUALITY, cfg.QUALITY.NETWORK, build_backbone(cfg)
+        for kind in network.POOLING:
+            require_choice("QUALITY.NETWORK.POOLING", kind, _POOLS)
+        unit = max(shape.stride for shape in backbone.output_shape().values()) * max(network.SPP_LEVELS)
+        require(network.SIZE % unit == 0, f"QUALITY.NETWORK.SIZE must be a multiple of {unit}, for even pooling bins")
+        return {
+            "backbone": backbone,
+            "normalise": Normalise(cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD),
+            "classes": quality.NUM_CLASSES,
+            "levels": network.SPP_LEVELS,
+            "pooling": network.POOLING,
+            "width": network.WIDTH,
+            "dropout": network.DROPOUT,
+            "consistency_weight": quality.CONSISTENCY_WEIGHT if cfg.DATALOADER.PAIRS else 0.0,
+            "label_smoothing": quality.LABEL_SMOOTHING,
+        }
+
+    def train(self, mode: bool = True) -> "QualityClassifier":
+        super().train(mode)
+        if self.features_frozen:  # BatchNorm statistics too
+            self.backbone.eval()
+            self.processor.eval()
+        return self
+
+    def pool(self, maps: Sequence[Tensor]) -> Tensor:
+        return torch.cat([pyramid_pool(each.float(), self.levels, self.pooling) for each in maps], 1)
+
+    def embed(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The pooled features (N, P) and z (N, width) of images (N, H, W, 3)."""
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not self.features_frozen):
+            pooled = self.pool(list(self.backbone(self.normalise(images)).values()))
+            with full_precision(pooled):
+                return pooled, self.processor(pooled)
+
+    def embed_batch(self, batch: list[dict[str, Any]]) -> tuple[Tensor, Tensor]:
+        """z and the labels."""
+        z = self.embed(torch.stack([sample["image"] for sample in batch]))[1]
+        return z, torch.tensor([sample.get("label", -1) for sample in batch], device=z.device)
+
+    def class_loss(self, z: Tensor, labels: Tensor) -> Tensor:
+        """The mean over the labelled rows; 0 where there is none."""
+        options: dict[str, Any] = {"ignore_index": -1, "reduction": "sum", "label_smoothing": self.label_smoothing}
+        return F.cross_entropy(self.head(z).float(), labels, **options) / (labels >= 0).sum().clamp(min=1)
+
+    def forward(self, batch: list[dict[str, Any]]) -> Any:
+        z, labels = self.embed_batch(batch)
+        if not self.training:
+            return self.head(z) + self.offsets
+        losses = {"loss_cls": self.class_loss(z, labels)}
+        if self.consistency_weight:
+            losses["loss_consistency"] = self.consistency_weight * consistency_loss(*z.chunk(2))
+        return losses
+
+    def distance(self, pooled: Tensor) -> Tensor:
+        """(N,): how far each image lies from its nearest class, in mean squared deviations."""
+        squared = ((pooled[:, None] - self.centres) / self.spread).square().mean(2)
+        return squared.min(1).values
+
+    def heat_map(self, image: Tensor, label: int) -> Tensor:
+        """(H, W) in 0-1: how much each place raised `label` above the other classes (gradient times activation)."""
+        with torch.no_grad():
+            maps = list(self.backbone(self.normalise(image[None])).values())
+        with torch.enable_grad():
+            logits = self.head(self.processor(self.pool([each.requires_grad_() for each in maps])))[0]
+            gradients = torch.autograd.grad(logits[label] - logits.mean(), maps)
+        heat = torch.zeros(1, 1, *image.shape[:2], device=logits.device)
+        for each, gradient in zip(maps, gradients, strict=True):
+            evidence = (gradient * (each - each.mean((2, 3), keepdim=True))).sum(1, keepdim=True).detach()
+            heat += F.interpolate(evidence, image.shape[:2], mode="bilinear")
+        heat = heat[0, 0].relu()
+        return heat / heat.max().clamp(min=1e-12)
+
+
+class GradingNetwork(nn.Module):
+    """The interface that prediction and export use: images (N, H, W, 3) to logits (N, K) and distances (N,)."""
+
+    def __init__(self, model: QualityClassifier) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        pooled, z = self.model.embed(images)
+        return self.model.head(z) + self.model.offsets, self.model.distance(pooled)
+
+
+class EmbeddingNetwork(GradingNetwork):
+    """Images to pooled features and z."""
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        return self.model.embed(images)

@@ -1,0 +1,94 @@
+"""From a config to the model, the loader and the predictor."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+
+from cwcn.core.config import (
+    Overrides,
+    apply_settings,
+    as_mapping,
+    flatten,
+    load_config,
+    load_stored_config,
+    recipe_path,
+)
+from cwcn.core.errors import require
+from cwcn.core.files import PathLike
+from cwcn.core.pairs import PairingRule, PairLoader
+from cwcn.core.runs import CONFIG, WEIGHTS, Run
+from cwcn.core.torch_runtime import TorchNetwork, construct_model, load_run_model
+from cwcn.core.weights import load_whole, read_weights
+
+from ..config import add_quality_config
+from ..data.augment import ViewMapper
+from ..data.folders import Example
+from ..grader import Grader, GraderSettings
+from ..modeling.classifier import GradingNetwork, QualityClassifier
+from .loading import TASK
+
+_BY_CLASS = ("head.", "offsets", "centres")
+_INHERITED = ("QUALITY.NETWORK.", "QUALITY.NOVELTY.", "QUALITY.GOOD_CLASSES", "QUALITY.REVIEW_BELOW", "MODEL.PIXEL_")
+
+
+def configure(
+    workflow: str, recipe: PathLike, given: Mapping[str, Any], overrides: Overrides
+) -> tuple[CfgNode, dict[str, Any]]:
+    """The config, and the settings that the user chose. `given` holds those that came as arguments, or None."""
+    chosen = {key: value for key, value in given.items() if value is not None} | as_mapping(overrides)
+    cfg = load_config(add_quality_config, recipe_path(TASK, recipe, "" if workflow == "train" else workflow), chosen)
+    require(workflow == cfg.QUALITY.WORKFLOW, f"the recipe {recipe} is for {cfg.QUALITY.WORKFLOW}, not for {workflow}")
+    return cfg, chosen
+
+
+def open_source(cfg: CfgNode, chosen: Mapping[str, Any]) -> Run:
+    """The run that MODEL.WEIGHTS names. Its network's settings pass into `cfg`."""
+    require(cfg.MODEL.WEIGHTS, "set MODEL.WEIGHTS to the run folder to start from")
+    source = Run.open(cfg.MODEL.WEIGHTS, TASK)
+    stored = flatten(load_stored_config(add_quality_config, source.file(CONFIG)))
+    inherited = (*_INHERITED, "INPUT.WHITE_LEVEL")
+    apply_settings(cfg, {key: value for key, value in stored if key.startswith(inherited) and key not in chosen})
+    return source
+
+
+def build_model(cfg: CfgNode, source: Run | None = None) -> QualityClassifier:
+    """With the source's weights, and a fresh head if the classes have changed."""
+    model = construct_model(cfg)
+    if source:
+        state = read_weights(source.file(WEIGHTS))
+        if len(source.classes) != cfg.QUALITY.NUM_CLASSES:
+            state |= {name: value for name, value in model.state_dict().items() if name.startswith(_BY_CLASS)}
+        load_whole(model, state, source.folder)
+    return cast(QualityClassifier, model)
+
+
+def load_model(run: Run) -> tuple[CfgNode, QualityClassifier]:
+    cfg, model = load_run_model(run, add_quality_config)
+    return cfg, cast(QualityClassifier, model)
+
+
+def build_loader(
+    cfg: CfgNode, examples: Sequence[Example], classes: Sequence[str], epoch: Sequence[int], partner: PairingRule
+) -> PairLoader:
+    augment = {key.lower(): value for key, value in cfg.QUALITY.AUGMENT.items()}
+    mapper = ViewMapper(examples, classes, cfg.QUALITY.NETWORK.SIZE, cfg.INPUT.WHITE_LEVEL, **augment)
+    require(cfg.SOLVER.IMS_PER_BATCH > 1, "SOLVER.IMS_PER_BATCH must be at least 2, for BatchNorm")
+    return PairLoader(epoch, partner if cfg.DATALOADER.PAIRS else None, mapper, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED)
+
+
+def grader_settings(cfg: CfgNode, classes: Sequence[str]) -> GraderSettings:
+    good = [str(name).casefold() for name in cfg.QUALITY.GOOD_CLASSES]
+    good_classes = [name for name in classes if name.casefold() in good]
+    return GraderSettings(
+        list(classes), cfg.QUALITY.NETWORK.SIZE, cfg.INPUT.WHITE_LEVEL, good_classes, cfg.QUALITY.REVIEW_BELOW
+    )
+
+
+def build_grader(model: QualityClassifier, settings: GraderSettings) -> Grader:
+    def explain(image: np.ndarray, label: int) -> np.ndarray:
+        return model.heat_map(torch.from_numpy(image), label).cpu().numpy()
+
+    return Grader(TorchNetwork(GradingNetwork(model)), settings, explain)

@@ -1,0 +1,161 @@
+"""What train, add-class and adapt share: one pass through the trainer, then calibration and a new run folder."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+from detectron2.engine import HookBase
+from detectron2.utils import comm
+from torch import nn
+
+from cwcn.core.config import flatten, settle_training
+from cwcn.core.files import fingerprint
+from cwcn.core.images import white_level_for
+from cwcn.core.pairs import PairingRule
+from cwcn.core.report import Report
+from cwcn.core.run_writer import RunWriter
+from cwcn.core.runs import CONFIG, WEIGHTS, Run, refuse_shared_images
+from cwcn.core.torch_runtime import TorchNetwork, seeded
+from cwcn.core.trainer import PairTrainer
+from cwcn.core.weights import serialise
+
+from ..data.folders import Example, class_counts, require_known
+from ..data.pairing import make_epoch, same_image
+from ..data.sample import CALIBRATION, REHEARSAL, bounded, pack
+from ..evaluation import LEAST_CALIBRATION_IMAGES, Assessment, fit_temperature
+from ..grader import Grader, GraderSettings
+from ..modeling.classifier import EmbeddingNetwork, GradingNetwork, QualityClassifier
+from ..passes import run_network
+from .building import build_grader, build_loader, build_model, grader_settings
+from .loading import TASK
+from .references import NoveltyReference
+
+UNUSUAL_MARGIN = 1.25  # beyond the distance that 99% of the known images stay within
+
+
+@dataclass
+class Job:
+    """A workflow fills this in, and `run` does the rest."""
+
+    cfg: CfgNode
+    classes: list[str]
+    examples: list[Example]  # side A of the pairs
+    kept: list[Example]  # the trained-on images that the run's sample is drawn from
+    calibration: list[Example]
+    fresh: list[Example]  # the labelled images that the novelty test has not met yet
+    val: list[Example] | None = None
+    source: Run | None = None
+    partners: list[Example] = field(default_factory=list)  # images that occur only on side B
+    partner: PairingRule = same_image
+    trains: bool = True
+    wrap: Callable[[QualityClassifier], nn.Module] = lambda model: model
+    hooks: Callable[[QualityClassifier], Sequence[HookBase]] = lambda model: ()
+    # Adds the workflow's own findings to the metrics and the report.
+    describe: Callable[[Grader, dict[str, Any], Report], None] = lambda grader, metrics, report: None
+
+    def run(self, resume: bool, overwrite: bool) -> Run:
+        cfg, source, everything = self.cfg, self.source, [*self.examples, *self.partners]
+        cfg.QUALITY.NUM_CLASSES = len(self.classes)
+        settle_training(cfg, len(self.examples))
+        seen = [example.facts.digest for example in [*everything, *self.calibration]]
+        seen += source.manifest["training_images"] if source else []
+        if self.val:
+            require_known(self.val, self.classes, "the test data")
+            refuse_shared_images(seen, ((example.name, example.facts.digest) for example in self.val))
+        for example in [*everything, *self.calibration, *(self.val or [])]:
+            if example.facts.peak > cfg.INPUT.WHITE_LEVEL:  # better now than after the training
+                white_level_for(example.pixels(), cfg.INPUT.WHITE_LEVEL, example.name)
+        identity = {key: value for key, value in flatten(cfg) if not key.endswith((".SOURCE", ".UNLABELLED"))} | {
+            "MODEL.WEIGHTS": source.manifest["files"][WEIGHTS] if source else "",
+            "the data": fingerprint([(e.facts.digest, e.label) for e in [*everything, *self.calibration]]),
+            "the number of processes": comm.get_world_size(),
+        }
+        model = build_model(cfg, source if cfg.MODEL.WEIGHTS else None)
+        reference = NoveltyReference.open(cfg, source)
+        epoch = make_epoch(self.examples, cfg.QUALITY.BALANCED)
+        loader = build_loader(cfg, everything, self.classes, epoch, self.partner)
+        options = {"resume": resume, "overwrite": overwrite, "is_main": comm.is_main_process()}
+        with RunWriter(cfg.OUTPUT_DIR, TASK, identity, source=source.folder if source else None, **options) as writer:
+            comm.synchronize()
+            if writer.finished:
+                return Run.open(writer.folder, TASK)
+            metrics: dict[str, Any] = {"steps": 0, "training_seconds": 0.0}
+            if self.trains:
+                with seeded(cfg.SEED):
+                    wrapped = self.wrap(model).to(cfg.MODEL.DEVICE)
+                trainer = PairTrainer(cfg, wrapped, model.backbone, loader, writer.checkpoints, self.hooks(model))
+                metrics = {"steps": cfg.SOLVER.MAX_ITER, "training_seconds": trainer.fit()}
+            if not comm.is_main_process():
+                return Run(writer.folder, {})
+            return self._finish(writer, model.eval(), reference, seen, metrics)
+
+    def _finish(
+        self,
+        writer: RunWriter,
+        model: QualityClassifier,
+        reference: NoveltyReference,
+        seen: list[str],
+        metrics: dict[str, Any],
+    ) -> Run:
+        cfg, sample = self.cfg, self.cfg.QUALITY.SAMPLE
+        rehearsal = bounded(self.kept, sample.REHEARSAL, cfg.SEED)
+        calibration = bounded(self.calibration, sample.CALIBRATION, cfg.SEED)
+        settings, z = self._calibrate(model, rehearsal, calibration)
+        grader = build_grader(model, settings)
+        counts = class_counts([*self.examples, *self.partners])
+        remarks = [f"Trained on {sum(counts.values())} images of {', '.join(self.classes)}."]
+        if not settings.good_classes:
+            remarks.append("No class counts as good, so no verdict will be OK; to name one, set QUALITY.GOOD_CLASSES.")
+        if not settings.calibrated:
+            remarks.append("The confidence is uncalibrated: there were too few images to hold any out.")
+        scored = self.val or calibration
+        if scored:
+            if not self.val:
+                remarks.append("The scores are from the run's own calibration images, which are few; test on others.")
+            assessment = Assessment.of(grader, scored)
+            report = assessment.report(str(writer.folder), *remarks)
+            metrics |= assessment.metrics | {"scored_on": "val" if self.val else "calibration"}
+        else:
+            report = Report(str(writer.folder), *remarks, "Not tested yet: score it with `tpl-quality evaluate`.")
+        metrics["remarks"] = remarks
+        self.describe(grader, metrics, report)
+        held = class_counts(calibration)
+        rows = [[name, counts.get(name, 0), held.get(name, 0)] for name in self.classes]
+        report.table("Images", ["Class", "Trained on", "Held out for calibration"], rows)
+        files = {
+            WEIGHTS: serialise(model.state_dict()),
+            CONFIG: cfg.dump(),
+            REHEARSAL: pack(rehearsal, settings.size),
+            CALIBRATION: pack(calibration, settings.size),
+            **reference.files(settings, self.fresh, z, self._indices(rehearsal)),
+        }
+        return writer.finish(asdict(settings), files, seen, metrics, report.html())
+
+    def _indices(self, examples: Sequence[Example]) -> np.ndarray:
+        return np.array([self.classes.index(str(example.label)) for example in examples], np.int64)
+
+    def _calibrate(
+        self, model: QualityClassifier, rehearsal: list[Example], calibration: list[Example]
+    ) -> tuple[GraderSettings, np.ndarray]:
+        """Set the model's class statistics. Returns the prediction settings, and z of the rehearsal images."""
+        settings, labels = grader_settings(self.cfg, self.classes), self._indices(rehearsal)
+        pooled, z = run_network(TorchNetwork(EmbeddingNetwork(model)), settings, rehearsal)
+        centres = np.stack([pooled[labels == k].mean(0) for k in range(len(self.classes))])
+        spread = (pooled - centres[labels]).std(0)
+        model.centres.copy_(torch.from_numpy(centres))
+        model.spread.copy_(torch.from_numpy(spread + 0.1 * spread.mean() + 1e-6))
+        if self.trains:
+            counts = torch.bincount(torch.from_numpy(self._indices(self.examples)), minlength=len(self.classes))
+            model.offsets.copy_(-self.cfg.QUALITY.RARE_CLASS_BOOST * (counts.clamp(min=1) / counts.max()).log())
+        distances = model.distance(torch.from_numpy(pooled).to(model.spread)).cpu().numpy()
+        usual = float(np.percentile(distances, 99))
+        if len(calibration) < LEAST_CALIBRATION_IMAGES:
+            # Trained-on images lie close to their own class's centre, and the fewer they are, the closer.
+            return replace(settings, usual_distance=round(usual * (2 + 20 / len(rehearsal)), 3)), z
+        logits, distances = run_network(TorchNetwork(GradingNetwork(model)), settings, calibration)
+        usual = round(UNUSUAL_MARGIN * max(usual, float(np.percentile(distances, 99))), 3)
+        temperature = fit_temperature(logits, self._indices(calibration))
+        return replace(settings, temperature=temperature, usual_distance=usual, calibrated=True), z

@@ -57,7 +57,7 @@ def add_cwcn_config(cfg: CfgNode) -> None:
     augment.ZOOM = 0.4  # sizes change by up to a factor of 1 + this
     augment.STRETCH = 0.25  # and aspect ratios
     augment.LIGHT = 0.4  # and exposure and contrast
-    augment.STITCH = 0.5  # the chance that a crop is joined from two images of one class
+    augment.STITCH = 0.35  # the chance that a crop is joined from two images of one class
 
     cfg.DATASETS.EXCLUDE_CLASSES = ()  # left out of training, as the novel classes are in base training
     cfg.DATASETS.UNLABELLED = ""  # a folder of images for self-training

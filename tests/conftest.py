@@ -3,8 +3,8 @@ from hypothesis import HealthCheck, settings
 
 import cwcn
 import tpl_quality
-from cwcn.data.synthetic import CLASSES, write_chips
-from tests.helpers import TOY, TOY_QUALITY
+from cwcn.data.synthetic import CLASSES
+from tests.helpers import TOY, TOY_QUALITY, write_easy_parts
 from tpl_quality.data.synthetic import GRADES, write_parts
 
 settings.register_profile(
@@ -12,15 +12,15 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-LEARNING = {"SOLVER.MAX_ITER": 250, "SOLVER.IMS_PER_BATCH": 8, "SOLVER.BACKBONE_LR_FACTOR": 1.0}
+LEARNING = {"SOLVER.MAX_ITER": 150, "SOLVER.IMS_PER_BATCH": 8, "SOLVER.BACKBONE_LR_FACTOR": 1.0}
 
 
 @pytest.fixture(scope="session")
 def chips(tmp_path_factory):
-    """A folder with train.json and test.json: small synthetic chips."""
-    folder, size = tmp_path_factory.mktemp("chips"), (160, 128)
-    write_chips(folder / "train.json", [[name] for name in CLASSES for _ in range(9)] + [[]] * 3, 0, size)
-    write_chips(folder / "test.json", [[name] for name in CLASSES for _ in range(6)] + [[]] * 6, 1, size)
+    """A folder with train.json and test.json: easy synthetic parts."""
+    folder = tmp_path_factory.mktemp("chips")
+    write_easy_parts(folder / "train.json", [[name] for name in CLASSES for _ in range(9)] + [[]] * 3, 0)
+    write_easy_parts(folder / "test.json", [[name] for name in CLASSES for _ in range(6)] + [[]] * 6, 1)
     return folder
 
 

@@ -10,6 +10,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cwcn.core.images import ImageFacts
+from cwcn.data.records import Box, Record
+from cwcn.data.synthetic import CLASSES, SCENES
+from cwcn.data.writing import write_coco
+
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data sets are not beside this checkout")
@@ -58,6 +63,22 @@ def save_image(path, pixels=None, **options):
         pixels = np.random.default_rng(list(str(path).encode())).integers(150, 220, (64, 96), np.uint8)
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path, **options)
+    return path
+
+
+def write_easy_parts(path, plan, seed):
+    """Like the demo's chips, but plain shapes on a plain ground, which a toy network can learn from random weights."""
+    rng, records = np.random.default_rng(seed), []
+    for number, labels in enumerate(plan):
+        pixels, boxes = rng.normal(130, 4, (128, 160, 3)), []
+        for label in labels:
+            (x, y), (width, height) = rng.integers(5, 75, 2).tolist(), rng.integers(28, 48, 2).tolist()
+            pixels[y : y + height, x : x + width] += 90 * np.roll([1, -1, -1], CLASSES.index(label))
+            boxes.append(Box(label, x, y, x + width, y + height))
+        pixels = (pixels * (1, 0.7, 0.85)[number % 3]).astype(np.uint8)
+        image = save_image(path.with_suffix("") / f"synthetic_{number:03d}.png", pixels)
+        records.append(Record(image, ImageFacts.of(pixels), boxes, SCENES[number % 3]))
+    write_coco(path, records, [])
     return path
 
 

@@ -25,7 +25,7 @@ def add_quality_config(cfg: CfgNode) -> None:
     network.POOLING = ("avg",)  # avg, max or both
     network.WIDTH = 512
     network.DROPOUT = 0.3
-    network.SIZE = 0  # images are resized to this square. 0: from the images, 128 to 288
+    network.SIZE = 0  # images are resized to this square. 0: from the images, 128 to 256
     quality.FROZEN = ()  # backbone parameters with any of these in their names do not learn
 
     quality.CONSISTENCY_WEIGHT = 0.1
@@ -33,6 +33,8 @@ def add_quality_config(cfg: CfgNode) -> None:
     quality.BALANCED = False  # show every class equally often
     # A network memorises a small class and then seldom predicts it. Its logit gains this times log(1 / its share).
     quality.RARE_CLASS_BOOST = 0.0
+    # The share of the logits that comes from a discriminant on the pooled features, and not from the trained head.
+    quality.DISCRIMINANT_SHARE = 0.0
     quality.AUGMENT = CfgNode({"FLIP": True, "ZOOM": 0.15, "LIGHT": 0.25})
 
     # The images that a run folder carries, for each class.
@@ -45,8 +47,9 @@ def add_quality_config(cfg: CfgNode) -> None:
     novelty = quality.NOVELTY = CfgNode()
     novelty.METHOD = "batch_mean"  # or "paper"
     novelty.FALSE_ALARM_RATE = 0.05
-    # So many neighbours in file-name order may come from one lot and be alike. 1: every image is independent.
-    novelty.LOT_SIZE = 10
+    # Images of one lot are alike, so the test is calibrated on runs of this many neighbours in file-name order.
+    # Make it twice the number of one class's images in a lot; 1 treats every image as independent.
+    novelty.RUN_LENGTH = 10
 
     add = quality.ADD_CLASS = CfgNode()
     add.REHEARSE = 0  # images of each old class. -1: as many as the new class has; 0: all that the run carries

@@ -18,7 +18,6 @@ from .passes import run_network
 
 PICTURES_SHOWN = 12
 CONFIDENCE_BINS = 5
-LEAST_CALIBRATION_IMAGES = 10
 
 
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:

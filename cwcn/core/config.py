@@ -30,8 +30,6 @@ def add_trainer_config(cfg: CfgNode) -> None:
     cfg.SOLVER.EPOCHS = 40.0
     cfg.SOLVER.ITER_RANGE = (1, 1_000_000)
     cfg.SOLVER.MAX_GRADIENT_NORM = 0.0  # 0: no clipping
-    # Keep a running average of the weights over about this share of the run, and save that. 0: the last weights.
-    cfg.SOLVER.AVERAGE_OVER = 0.0
     cfg.SOLVER.PRECISION = "auto"  # bfloat16 where the hardware has it, else float32
 
 

@@ -1,38 +1,11 @@
 """Trainer hooks that both packages use."""
 
 from pathlib import Path
-from typing import Any
 
-import torch
 from detectron2.engine import HookBase
-from torch import nn
 
 from .checkpoints import save_checkpoint
 from .console import progress_bar
-
-
-class WeightAverage(HookBase):
-    """Keeps an exponential average of the weights over about `steps` steps, and ends the run with it."""
-
-    def __init__(self, model: nn.Module, steps: float) -> None:
-        self.live = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        self.average = [parameter.detach().clone() for parameter in self.live]
-        self.steps = max(steps, 1)
-
-    @torch.no_grad()
-    def after_step(self) -> None:
-        done = self.trainer.iter + 1
-        # Early on the window is short, so that the starting weights are soon forgotten.
-        torch._foreach_lerp_(self.average, list(self.live), 1 / min(self.steps, 1 + done / 4))
-        if done == self.trainer.max_iter:
-            torch._foreach_copy_(list(self.live), self.average)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"average": self.average}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for mine, saved in zip(self.average, state["average"], strict=True):
-            mine.copy_(saved)
 
 
 class Checkpoint(HookBase):

@@ -17,7 +17,7 @@ from torch.nn.parallel import DistributedDataParallel
 from .checkpoints import load_newest_checkpoint
 from .errors import UserError
 from .hardware import autocast, keep_freed_memory, repeatable
-from .hooks import Checkpoint, Progress, WeightAverage
+from .hooks import Checkpoint, Progress
 from .pairs import PairLoader, Sample
 from .solver import build_optimizer, build_schedule
 from .weights import load_whole
@@ -55,8 +55,6 @@ class PairTrainer(TrainerBase):
         self._batches: Iterator[list[Sample]] | None = None
         self.seconds = 0.0
         self._stateful = list(hooks)
-        if cfg.SOLVER.AVERAGE_OVER:
-            self._stateful.append(WeightAverage(model, cfg.SOLVER.AVERAGE_OVER * cfg.SOLVER.MAX_ITER))
         self.register_hooks([LRScheduler(self.optimizer, build_schedule(cfg)), *self._stateful])
         if comm.is_main_process():
             log = PeriodicWriter([CommonMetricPrinter(cfg.SOLVER.MAX_ITER)])

@@ -77,28 +77,24 @@ def discover(path: Path, images: Path | None) -> Export:
     require(images is None or images.is_dir(), f"{images}: no such folder; check --images")
     require(path.suffix.lower() != ".zip", f"{path}: unzip it, and give the folder")
     folder = path if path.is_dir() else path.parent
-    project = read_project(path) if path.is_file() and _is_project_file(path) else None
-    files = walk(folder) if path.is_dir() or project else [path]
-    if project:
-        files = [file for file in files if file.suffix.lower() == ".txt" or is_image(file)]
-    elif path.is_dir():
-        project = _nearest_project(folder / "_", {})
-    outside = [place for place in (project.places if project else ()) if place.is_dir() and ".." in place.parts]
-    outside += [place for place in (project.places if project else ()) if not place.is_relative_to(folder)]
-    if project and project.path.parent == folder:
-        for place in filter(Path.is_dir, outside):
-            labels = Path(*("labels" if part == "images" else part for part in place.parts))
-            files += walk(labels) if labels.is_dir() else []
+    if path.is_dir():
+        project, files = _nearest_project(folder / "_", {}), walk(folder)
+    elif _is_project_file(path):
+        project, files = (
+            read_project(path),
+            [file for file in walk(folder) if file.suffix.lower() not in (".json", ".xml")],
+        )
     else:
-        outside = []
-    if images:
-        roots = [images]
-    elif path.is_dir() and any(map(is_image, files)):
-        roots = [folder, *filter(Path.is_dir, outside)]
-    else:
-        roots = [folder, *filter(Path.is_dir, outside), *neighbouring_image_folders(folder)]
-    export = Export(path, ImageFinder(roots, explicit=images is not None))
-    projects = {folder: project} if project and path.is_file() else {}
+        project, files = None, [path]
+    roots = [folder]
+    if project and project.path.parent == folder:  # its folders may lie anywhere
+        roots += [p for p in project.places if p.is_dir() and (".." in p.parts or not p.is_relative_to(folder))]
+        files += [file for place in roots[1:] for file in walk(_label_folder(place))]
+    if len(roots) == 1 and not any(map(is_image, files)):
+        roots += neighbouring_image_folders(folder)
+    export = Export(path, ImageFinder([images] if images else roots, explicit=images is not None))
+    # A project file that the user named applies to every label file, wherever they lie.
+    projects = {file.parent: project for file in files} if project and path.is_file() else {}
     for file in dict.fromkeys(files):
         with reporting(export.problems, file):
             _read_file(file, export, projects, alone=file == path)
@@ -111,6 +107,10 @@ def discover(path: Path, images: Path | None) -> Export:
 
 def _is_project_file(path: Path) -> bool:
     return path.name in NAME_FILES or path.suffix.lower() in _PROJECT_SUFFIXES
+
+
+def _label_folder(images: Path) -> Path:
+    return Path(*("labels" if part == "images" else part for part in images.parts))
 
 
 def _nearest_project(label_file: Path, known: dict[Path, YoloProject]) -> YoloProject | None:
@@ -162,8 +162,7 @@ def _assign_splits(export: Export, folder: Path, files: list[Path], project: Yol
             for line in read_text(file).splitlines():
                 name = PurePosixPath(line.strip().replace("\\", "/"))
                 by_stem[name.stem if is_image(Path(name)) else name.name] = split
-    by_folder = {Path(*("labels" if part == "images" else part for part in p.parts)): s for p, s in places.items()}
-    by_folder |= places
+    by_folder = {_label_folder(place): split for place, split in places.items()} | places
     for entry in export.entries:
         source = entry.source
         inside = source.relative_to(folder) if source.is_relative_to(folder) else Path(source.name)

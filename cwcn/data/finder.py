@@ -32,14 +32,12 @@ def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
 
 def neighbouring_image_folders(folder: Path) -> list[Path]:
     """Where the images are, for a folder that holds only annotations: annotations/ or labels/train/."""
-    above = Path(os.path.abspath(folder)).parents  # noqa: PTH100  # resolve() would leave a linked folder's neighbours
-    for parent in above[: 2 if above and _fold(above[0].name) in _CONTAINERS else 1]:
-        beside = [path for path in sorted(parent.iterdir()) if path.is_dir()]
-        found = [path for path in beside if _fold(path.name) in IMAGE_FOLDERS]
-        if _fold(folder.name) in _CONTAINERS or _fold(Path(os.path.abspath(folder)).name) in _CONTAINERS:  # noqa: PTH100
-            found = found or [parent]
-        if found:
-            return [Path(os.path.relpath(path)) if not folder.is_absolute() else path for path in found]
+    whole = Path(os.path.abspath(folder))  # noqa: PTH100  # resolve() would leave a linked folder's neighbours
+    for steps in (1, 2) if _fold(whole.parent.name) in _CONTAINERS else (1,):
+        parent = Path(os.path.normpath(folder.joinpath(*[".."] * steps)))
+        beside = [path for path in sorted(parent.iterdir()) if _fold(path.name) in IMAGE_FOLDERS and path.is_dir()]
+        if beside or _fold(whole.name) in _CONTAINERS:
+            return beside or [parent]
     return []
 
 
@@ -66,6 +64,10 @@ class ImageFinder:
         return {_fold(image.parent.name) for image in self.images}
 
     @cached_property
+    def _places(self) -> set[tuple[str, ...]]:
+        return {_mirror(image)[:-1] for image in self.images}
+
+    @cached_property
     def _splits(self) -> set[str]:
         return {self._split(image) for image in self.images}
 
@@ -84,11 +86,18 @@ class ImageFinder:
             found = self._best(options, (*entry.source.parent.parts, stated.name), entry, entry.split)
         if found is None and stated.name:
             found = self._at_stated_path(stated, entry) or self._by_name(stated, entry)
-        if found is None:
+        if found is None or self._is_stranger(found, stated, entry):
             name = entry.reference or f"{entry.source.stem}.*"
             places = ", ".join(map(str, self.roots))
             raise UserError(f"{entry.source}: the image {name} is not in {places}; restore it, or give --images DIR")
         return found
+
+    def _is_stranger(self, image: Path, stated: PurePosixPath, entry: Entry) -> bool:
+        """Where a label file's own subfolder has images, a namesake in another one is another image."""
+        own = _mirror(entry.source)[:-1]
+        if entry.listed or entry.source.parent in self.roots or image == entry.source.parent / stated:
+            return False
+        return own in self._places and _mirror(image)[: len(own)] != own
 
     def _at_stated_path(self, stated: PurePosixPath, entry: Entry) -> Path | None:
         for base in self.roots if self.explicit else [entry.source.parent, *self.roots]:

@@ -41,7 +41,10 @@ def join_tiles(tiles: Sequence[Tile], views: Sequence[Found]) -> Found:
     tile_of = np.repeat(np.arange(len(tiles)), [len(view.scores) for view in views])
     inner = frames != [0, 0, *frames[:, 2:].max(0)]
     cut = (np.abs(found.boxes - frames[tile_of]) < EDGE) & inner[tile_of]  # (M, 4), by side
-    members = np.split(np.arange(len(tile_of)), np.cumsum([len(view.scores) for view in views])[:-1])
+    # A cut piece that lies wholly in the overlap is seen whole, or as part of more, by the next tile.
+    sliver = (cut & (np.abs(np.roll(found.boxes, 2, 1) - frames[tile_of]) < OVERLAP - EDGE)).any(1)
+    found, tile_of, cut = found.take(~sliver), tile_of[~sliver], cut[~sliver]
+    members = [np.flatnonzero(tile_of == tile) for tile in range(len(tiles))]
     links = []
     for first, second in itertools.combinations(range(len(tiles)), 2):
         (ax0, ay0, ax1, ay1), (bx0, by0, bx1, by1) = tiles[first], tiles[second]

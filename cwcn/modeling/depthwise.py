@@ -44,10 +44,9 @@ class _DepthwiseConv(torch.autograd.Function):
 
 def _weight_gradient(x: Tensor, gradient: Tensor, size: int) -> Tensor:
     """The (C, 1, K, K) gradient, in strips of kernel columns."""
-    channels, half = x.shape[1], size // 2
-    strips = []
+    channels, padded, strips = x.shape[1], F.pad(x, [size // 2] * 4), []
     for first in range(0, size, _FAST_WIDTH):
         width = min(_FAST_WIDTH, size - first)
-        shifted = F.pad(x, (half - first, first + width - 1 - half, half, half))
+        shifted = padded[..., first : first + x.shape[3] + width - 1].contiguous(memory_format=torch.channels_last)
         strips.append(conv2d_weight(shifted, (channels, 1, size, width), gradient, groups=channels))
     return torch.cat(strips, 3)

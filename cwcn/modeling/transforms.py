@@ -25,11 +25,17 @@ def filter_bank(wavelet: str) -> tuple[Tensor, Tensor]:
     return outer(dec_low.flip(0), dec_high.flip(0)), outer(rec_low, rec_high)
 
 
+def _regroup(x: Tensor, groups: int) -> Tensor:
+    """Read the channels as a table with `groups` rows, and transpose it."""
+    count, channels, height, width = x.shape
+    return x.reshape(count, groups, -1, height, width).transpose(1, 2).reshape(count, channels, height, width)
+
+
 def filter_split(x: Tensor, filters: Tensor) -> tuple[Tensor, Tensor]:
     """(bands, low band) of x with even sides, for any wavelet. `filters` is (4C, 1, K, K), four a channel."""
     channels = len(filters) // 4
     bands = F.conv2d(x, filters.to(x.dtype), stride=2, padding=int(filters.shape[-1]) // 2 - 1, groups=int(channels))
-    bands = F.channel_shuffle(bands, channels)
+    bands = _regroup(bands, channels)
     return bands, bands[:, :channels]
 
 
@@ -40,7 +46,7 @@ def filter_merge(bands: Tensor, extra_low: Tensor | None, filters: Tensor) -> Te
         bands = torch.cat([bands[:, :channels] + extra_low, bands[:, channels:]], 1)
     padding = int(filters.shape[-1]) // 2 - 1
     return F.conv_transpose2d(
-        F.channel_shuffle(bands, 4), filters.to(bands.dtype), stride=2, padding=padding, groups=int(channels)
+        _regroup(bands, 4), filters.to(bands.dtype), stride=2, padding=padding, groups=int(channels)
     )
 
 

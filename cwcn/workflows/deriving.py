@@ -1,5 +1,6 @@
 """Filling in the settings that a recipe leaves to the data. A value that is already set always stays."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from detectron2.config import CfgNode
@@ -7,7 +8,6 @@ from detectron2.config import CfgNode
 from ..core.config import settle_training
 from ..core.errors import require, require_choice
 from ..core.images import choose_white_level
-from ..data.pairing import make_items
 from ..data.records import Dataset, Record
 from ..data.scale import choose_anchors, choose_crop_size, choose_scale, choose_stride
 from ..deploy.tiling import ALIGNMENT, OVERLAP
@@ -32,7 +32,16 @@ def derive_settings(cfg: CfgNode, records: Sequence[Record], classes: Sequence[s
     start = model.WTCONVNEXT.PRETRAINED
     if is_weights_file(start) and not model.WEIGHTS:
         model.WTCONVNEXT.update(describe_weights(fetch_weights(start, ""), start))
-    settle_training(cfg, sum(item.label is not None for item in make_items(records)))
+    settle_training(cfg, _count_examples(records, inputs.CROP_SIZE / inputs.SCALE))
+
+
+def _count_examples(records: Sequence[Record], crop_side: float) -> int:
+    """One for each class of each image, and more where an image is so large that its boxes need several crops."""
+    return sum(
+        min(count, max(1, round(record.facts.width * record.facts.height / crop_side**2)))
+        for record in records
+        for count in Counter(box.label for box in record.defects).values()
+    )
 
 
 def _derive_features(cfg: CfgNode, records: Sequence[Record]) -> None:

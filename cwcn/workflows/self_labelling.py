@@ -15,6 +15,7 @@ from ..evaluation.assessment import predict_records
 from .building import build_detector, build_loader, detector_settings
 
 MOST_SHARED = 0.25  # of the smaller box; a new box that overlaps a kept one more is the same defect
+MOST_PIXELS = 150_000_000  # looked at in one round, which keeps it to about half a minute
 UNLABELLED_FOR_EACH = 20  # the most unlabelled images that are used, for each labelled one
 
 
@@ -31,16 +32,19 @@ class SelfLabelling(HookBase):
         stride = -(-len(unlabelled) // (UNLABELLED_FOR_EACH * len(records))) or 1
         self.records = [*records, *unlabelled[::stride]]
         partial = cfg.INPUT.PARTIAL_LABELS == "yes"
-        self.open = [i for i, record in enumerate(self.records) if i >= self.given or (partial and record.defects)]
+        wanted = [i for i, record in enumerate(self.records) if i >= self.given or (partial and record.defects)]
+        pixels = np.cumsum(
+            [self.records[i].facts.width * self.records[i].facts.height * cfg.INPUT.SCALE**2 for i in wanted]
+        )
+        self.open = wanted[: np.searchsorted(pixels, MOST_PIXELS)]
+        self.settings = replace(detector_settings(cfg, classes), flips=bool(wanted and pixels[-1] * 16 < MOST_PIXELS))
         self.steps = {round(share * cfg.SOLVER.MAX_ITER) for share in cfg.SOLVER.SELF_LABEL.AT}
         self.added: dict[int, list[Box]] = {}
 
     def before_step(self) -> None:
         if self.trainer.iter not in self.steps or not self.open:
             return
-        detector = build_detector(
-            self.trainer.model.eval(), replace(detector_settings(self.cfg, self.classes), flips=True)
-        )
+        detector = build_detector(self.trainer.model.eval(), self.settings)
         predictions = predict_records(detector, [self.records[index] for index in self.open], "self-labelling")
         self.trainer.model.train()
         # Each class has its own bar, since a rare or faint class scores lower everywhere.

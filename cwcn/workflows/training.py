@@ -1,6 +1,7 @@
 """Training a detector."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import nn
 
 from ..config import add_cwcn_config
 from ..core.config import Overrides, as_mapping, flatten, load_config, recipe_path
-from ..core.errors import require
+from ..core.errors import UserError, require
 from ..core.files import PathLike, as_paths, write_json
 from ..core.images import find_images, white_level_for
 from ..core.report import Report
@@ -55,11 +56,21 @@ def train(
     given = {"OUTPUT_DIR": out, "SEED": seed, "MODEL.WEIGHTS": start_from, "DATASETS.UNLABELLED": unlabelled}
     settings = {key: value for key, value in given.items() if value is not None} | as_mapping(overrides)
     cfg = load_config(add_cwcn_config, recipe_path(TASK, recipe), settings)
-    dataset = merge([read_dataset(data, images, good), *(read_dataset(path, images) for path in as_paths(also))])
-    held_out = read_dataset(val, images, purpose="val") if val else None
+    dataset = merge(
+        [read_dataset(data, images, good), *(_read_other(path, images, "train") for path in as_paths(also))]
+    )
+    held_out = _read_other(val, images, "val") if val else None
     cfg.DATASETS.TRAIN = tuple(map(str, [data, *as_paths(also)]))
     cfg.DATASETS.TEST = (str(val),) if val else ()
     return train_config(cfg, dataset, held_out, settings, resume=resume, overwrite=overwrite)
+
+
+def _read_other(data: PathLike, images: PathLike | None, purpose: str) -> Dataset:
+    """--images belongs to the main data. Other data uses it only where it has no images of its own."""
+    if images:
+        with suppress(UserError):
+            return read_dataset(data, purpose=purpose)
+    return read_dataset(data, images, purpose=purpose)
 
 
 def train_config(

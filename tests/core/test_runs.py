@@ -80,6 +80,16 @@ def test_a_resumed_run_ends_with_the_same_weights(jobs, name, tmp_path):
     assert not (tmp_path / "broken/checkpoints").exists()
 
 
+def test_a_run_that_is_stopped_while_it_is_being_saved_resumes(train, tmp_path, monkeypatch):
+    def stop(_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("cwcn.core.run_writer.checksum", stop)
+        train(tmp_path / "a")
+    assert weights_of(train(tmp_path / "a", resume=True).folder) == weights_of(train(tmp_path / "b").folder)
+
+
 def test_another_seed_gives_other_weights(train, tmp_path):
     assert weights_of(train(tmp_path / "a", seed=0).folder) != weights_of(train(tmp_path / "b", seed=1).folder)
 

@@ -21,7 +21,7 @@ from tpl_quality.workflows.launching import run_config
 def extended(quality_run, parts, tmp_path_factory):
     options = {
         "val": parts / "hemisphere/test",
-        "overrides": {"SOLVER.MAX_ITER": 60, "QUALITY.ADD_CLASS.SECOND_LR": 3e-4},
+        "overrides": {"SOLVER.MAX_ITER": 60},
     }
     return tpl_quality.add_class(quality_run.folder, parts / "new", out=tmp_path_factory.mktemp("extended"), **options)
 

@@ -80,7 +80,7 @@ def test_the_nearest_mixture_is_exact():
 
 
 class World:
-    """Three known classes of unequal spread and a fourth, in 40 correlated, heavy-tailed features."""
+    """Three known classes of unequal spread and a fourth, in 40 correlated, heavy-tailed features. Lots hold 5."""
 
     def __init__(self, seed, lot_effect=0.0):
         self.rng, self.lot_effect = np.random.default_rng(seed), lot_effect
@@ -88,7 +88,7 @@ class World:
 
     def draw(self, labels):
         noise = self.rng.standard_t(5, (len(labels), 2, 40)) * np.array([0.6, 1, 1.6, 1])[labels, None, None]
-        lots = self.rng.normal(0, self.lot_effect, (len(labels) // 10 + 1, 2, 40)).repeat(10, 0)[: len(labels)]
+        lots = self.rng.normal(0, self.lot_effect, (len(labels) // 5 + 1, 2, 40)).repeat(5, 0)[: len(labels)]
         return self.means[labels] + (noise + lots) @ self.mixing
 
     def fit(self, count, lot=10):

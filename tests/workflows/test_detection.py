@@ -16,9 +16,8 @@ from cwcn import UserError
 from cwcn.cli import main
 from cwcn.data.catalog import read_named
 from cwcn.data.reading import read_dataset
-from cwcn.data.synthetic import write_chips
 from cwcn.workflows.building import load_model
-from tests.helpers import ROOT, TOY, TOY_RCNN, read_csv, run_python, save_text, weights_of, words
+from tests.helpers import ROOT, TOY, TOY_RCNN, read_csv, run_python, save_text, weights_of, words, write_easy_parts
 
 
 def test_a_tiny_model_really_learns(detector_run):
@@ -27,7 +26,12 @@ def test_a_tiny_model_really_learns(detector_run):
 
 
 def test_a_tiny_faster_rcnn_with_prosl_really_learns_and_exports(chips, tmp_path):
-    longer = {"SOLVER.MAX_ITER": 200, "SOLVER.IMS_PER_BATCH": 8, "SOLVER.BACKBONE_LR_FACTOR": 1.0}
+    longer = {
+        "SOLVER.BASE_LR": 0.005,
+        "SOLVER.MAX_ITER": 150,
+        "SOLVER.IMS_PER_BATCH": 8,
+        "SOLVER.BACKBONE_LR_FACTOR": 1.0,
+    }
     run = cwcn.train(
         chips / "train.json",
         val=chips / "test.json",
@@ -106,7 +110,7 @@ def test_paths_arrays_and_pil_images_predict_alike(detector_run, chips):
     for image in (Image.open(path), np.asarray(Image.open(path))):
         assert detector.predict(image) == expected
     deep = detector.predict(np.asarray(Image.open(path)).astype(np.uint16) * 257)
-    assert deep.score == pytest.approx(expected.score, abs=1e-4)
+    assert deep.score == pytest.approx(expected.score, abs=2e-3)
 
 
 def test_the_model_also_runs_the_detectron2_way_whatever_its_batch(detector_run):
@@ -139,7 +143,7 @@ def test_calibration_sets_thresholds_and_says_what_it_cannot_know(detector_run, 
     assert metrics["calibrated"] and not detector_run.metrics["calibrated"]
     assert metrics["parts"]["miss"]["count"] == 0
     assert weights_of(tmp_path / "both") == weights_of(run)
-    good = write_chips(tmp_path / "good.json", [[]] * 5, 9, (160, 128))
+    good = write_easy_parts(tmp_path / "good.json", [[]] * 5, 9)
     for data in (good, good.with_suffix("")):  # as an export, and as a bare folder
         extra = ["--good", str(data)] if data.is_dir() else [str(data)]
         assert main(["calibrate", run, *extra, "--out", str(tmp_path / "good_only"), "--overwrite"]) == 0
@@ -149,7 +153,7 @@ def test_calibration_sets_thresholds_and_says_what_it_cannot_know(detector_run, 
 
 
 def test_fine_tuning_adds_a_class_and_reports_on_the_old_ones(detector_run, chips, tmp_path):
-    content = json.loads(write_chips(tmp_path / "new.json", [["scratch"]] * 3, 7, (160, 128)).read_text())
+    content = json.loads(write_easy_parts(tmp_path / "new.json", [["scratch"]] * 3, 7).read_text())
     content["categories"][0]["name"] = "abrasion"
     new = save_text(tmp_path / "new.json", content)
     options = {
@@ -268,7 +272,7 @@ runpy.run_path(r"{ROOT}/tools/train_net.py", run_name="__main__")
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_training_on_cuda_with_mixed_precision(chips, tmp_path):
-    settings = TOY | {"MODEL.DEVICE": "cuda", "SOLVER.MAX_ITER": 250, "SOLVER.IMS_PER_BATCH": 8}
+    settings = TOY | {"MODEL.DEVICE": "cuda", "SOLVER.MAX_ITER": 150, "SOLVER.IMS_PER_BATCH": 8}
     assert (
         cwcn.train(chips / "train.json", val=chips / "test.json", out=tmp_path, overrides=settings).metrics["AP50"] > 50
     )

@@ -31,6 +31,10 @@ def class_counts(examples: Sequence[Example]) -> dict[str, int]:
     return dict(sorted(Counter(example.label for example in examples if example.label is not None).items()))
 
 
+def label_indices(examples: Sequence[Example], classes: list[str]) -> np.ndarray:
+    return np.array([classes.index(str(example.label)) for example in examples], np.int64)
+
+
 def _natural_order(path: Path) -> list[object]:
     """cell9 before cell10: neighbours in this order are taken to come from one lot."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(path)))]

@@ -31,7 +31,10 @@ def consistency_loss(first: Tensor, second: Tensor) -> Tensor:
 class QualityClassifier(nn.Module):
     """In training mode it maps a batch [views; other views] to losses, and otherwise to logits (N, K)."""
 
-    offsets: Tensor  # (K,) added to the logits in prediction
+    # Prediction adds a linear read-out of the pooled features to the head's logits. These are set after training.
+    head_share: Tensor
+    readout: Tensor  # (K, P)
+    offsets: Tensor  # (K,)
     centres: Tensor  # (K, P) each class's mean pooled features
     spread: Tensor  # (P,) their deviation within a class
 
@@ -65,6 +68,8 @@ class QualityClassifier(nn.Module):
         )
         self.head = nn.Linear(width, classes)
         self.features_frozen = False
+        self.register_buffer("head_share", torch.ones(()))
+        self.register_buffer("readout", torch.zeros(classes, pooled))
         self.register_buffer("offsets", torch.zeros(classes))
         self.register_buffer("centres", torch.zeros(classes, pooled))
         self.register_buffer("spread", torch.ones(pooled))
@@ -108,17 +113,20 @@ class QualityClassifier(nn.Module):
     def embed_batch(self, batch: list[dict[str, Any]]) -> tuple[Tensor, Tensor]:
         """z and the labels."""
         z = self.embed(torch.stack([sample["image"] for sample in batch]))[1]
-        return z, torch.tensor([sample.get("label", -1) for sample in batch], device=z.device)
+        return z, torch.tensor([sample["label"] for sample in batch], device=z.device)
 
     def class_loss(self, z: Tensor, labels: Tensor) -> Tensor:
         """The mean over the labelled rows; 0 where there is none."""
         options: dict[str, Any] = {"ignore_index": -1, "reduction": "sum", "label_smoothing": self.label_smoothing}
         return F.cross_entropy(self.head(z).float(), labels, **options) / (labels >= 0).sum().clamp(min=1)
 
+    def logits(self, pooled: Tensor, z: Tensor) -> Tensor:
+        return self.head_share * self.head(z) + F.linear(pooled, self.readout, self.offsets)
+
     def forward(self, batch: list[dict[str, Any]]) -> Any:
-        z, labels = self.embed_batch(batch)
         if not self.training:
-            return self.head(z) + self.offsets
+            return self.logits(*self.embed(torch.stack([sample["image"] for sample in batch])))
+        z, labels = self.embed_batch(batch)
         losses = {"loss_cls": self.class_loss(z, labels)}
         if self.consistency_weight:
             losses["loss_consistency"] = self.consistency_weight * consistency_loss(*z.chunk(2))
@@ -134,7 +142,8 @@ class QualityClassifier(nn.Module):
         with torch.no_grad():
             maps = list(self.backbone(self.normalise(image[None])).values())
         with torch.enable_grad():
-            logits = self.head(self.processor(self.pool([each.requires_grad_() for each in maps])))[0]
+            pooled = self.pool([each.requires_grad_() for each in maps])
+            logits = self.logits(pooled, self.processor(pooled))[0]
             gradients = torch.autograd.grad(logits[label] - logits.mean(), maps)
         heat = torch.zeros(1, 1, *image.shape[:2], device=logits.device)
         for each, gradient in zip(maps, gradients, strict=True):
@@ -153,7 +162,7 @@ class GradingNetwork(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         pooled, z = self.model.embed(images)
-        return self.model.head(z) + self.model.offsets, self.model.distance(pooled)
+        return self.model.logits(pooled, z), self.model.distance(pooled)
 
 
 class EmbeddingNetwork(GradingNetwork):

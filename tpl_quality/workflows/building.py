@@ -30,7 +30,7 @@ from ..grader import Grader, GraderSettings
 from ..modeling.classifier import GradingNetwork, QualityClassifier
 from .loading import TASK
 
-_BY_CLASS = ("head.", "offsets", "centres")
+_BY_CLASS = ("head.", "readout", "offsets", "centres")
 _INHERITED = ("QUALITY.NETWORK.", "QUALITY.NOVELTY.", "QUALITY.GOOD_CLASSES", "QUALITY.REVIEW_BELOW", "MODEL.PIXEL_")
 
 

@@ -1,11 +1,9 @@
 """What train, add-class and adapt share: one pass through the trainer, then calibration and a new run folder."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import numpy as np
-import torch
 from detectron2.config import CfgNode
 from detectron2.engine import HookBase
 from detectron2.utils import comm
@@ -18,22 +16,20 @@ from cwcn.core.pairs import PairingRule
 from cwcn.core.report import Report
 from cwcn.core.run_writer import RunWriter
 from cwcn.core.runs import CONFIG, WEIGHTS, Run, refuse_shared_images
-from cwcn.core.torch_runtime import TorchNetwork, seeded
+from cwcn.core.torch_runtime import seeded
 from cwcn.core.trainer import PairTrainer
 from cwcn.core.weights import serialise
 
-from ..data.folders import Example, class_counts, require_known
+from ..data.folders import Example, class_counts, label_indices, require_known
 from ..data.pairing import make_epoch, same_image
 from ..data.sample import CALIBRATION, REHEARSAL, bounded, pack
-from ..evaluation import LEAST_CALIBRATION_IMAGES, Assessment, fit_temperature
-from ..grader import Grader, GraderSettings
-from ..modeling.classifier import EmbeddingNetwork, GradingNetwork, QualityClassifier
-from ..passes import run_network
+from ..evaluation import Assessment
+from ..grader import Grader
+from ..modeling.classifier import QualityClassifier
 from .building import build_grader, build_loader, build_model, grader_settings
+from .calibrating import calibrate
 from .loading import TASK
 from .references import NoveltyReference
-
-UNUSUAL_MARGIN = 1.25  # beyond the distance that 99% of the known images stay within
 
 
 @dataclass
@@ -103,9 +99,10 @@ class Job:
         cfg, sample = self.cfg, self.cfg.QUALITY.SAMPLE
         rehearsal = bounded(self.kept, sample.REHEARSAL, cfg.SEED)
         calibration = bounded(self.calibration, sample.CALIBRATION, cfg.SEED)
-        settings, z = self._calibrate(model, rehearsal, calibration)
-        grader = build_grader(model, settings)
         counts = class_counts([*self.examples, *self.partners])
+        trained = counts if self.trains else None
+        settings, z = calibrate(cfg, model, grader_settings(cfg, self.classes), trained, rehearsal, calibration)
+        grader = build_grader(model, settings)
         remarks = [f"Trained on {sum(counts.values())} images of {', '.join(self.classes)}."]
         if not settings.good_classes:
             remarks.append("No class counts as good, so no verdict will be OK; to name one, set QUALITY.GOOD_CLASSES.")
@@ -130,32 +127,6 @@ class Job:
             CONFIG: cfg.dump(),
             REHEARSAL: pack(rehearsal, settings.size),
             CALIBRATION: pack(calibration, settings.size),
-            **reference.files(settings, self.fresh, z, self._indices(rehearsal)),
+            **reference.files(settings, self.fresh, z, label_indices(rehearsal, self.classes)),
         }
         return writer.finish(asdict(settings), files, seen, metrics, report.html())
-
-    def _indices(self, examples: Sequence[Example]) -> np.ndarray:
-        return np.array([self.classes.index(str(example.label)) for example in examples], np.int64)
-
-    def _calibrate(
-        self, model: QualityClassifier, rehearsal: list[Example], calibration: list[Example]
-    ) -> tuple[GraderSettings, np.ndarray]:
-        """Set the model's class statistics. Returns the prediction settings, and z of the rehearsal images."""
-        settings, labels = grader_settings(self.cfg, self.classes), self._indices(rehearsal)
-        pooled, z = run_network(TorchNetwork(EmbeddingNetwork(model)), settings, rehearsal)
-        centres = np.stack([pooled[labels == k].mean(0) for k in range(len(self.classes))])
-        spread = (pooled - centres[labels]).std(0)
-        model.centres.copy_(torch.from_numpy(centres))
-        model.spread.copy_(torch.from_numpy(spread + 0.1 * spread.mean() + 1e-6))
-        if self.trains:
-            counts = torch.bincount(torch.from_numpy(self._indices(self.examples)), minlength=len(self.classes))
-            model.offsets.copy_(-self.cfg.QUALITY.RARE_CLASS_BOOST * (counts.clamp(min=1) / counts.max()).log())
-        distances = model.distance(torch.from_numpy(pooled).to(model.spread)).cpu().numpy()
-        usual = float(np.percentile(distances, 99))
-        if len(calibration) < LEAST_CALIBRATION_IMAGES:
-            # Trained-on images lie close to their own class's centre, and the fewer they are, the closer.
-            return replace(settings, usual_distance=round(usual * (2 + 20 / len(rehearsal)), 3)), z
-        logits, distances = run_network(TorchNetwork(GradingNetwork(model)), settings, calibration)
-        usual = round(UNUSUAL_MARGIN * max(usual, float(np.percentile(distances, 99))), 3)
-        temperature = fit_temperature(logits, self._indices(calibration))
-        return replace(settings, temperature=temperature, usual_distance=usual, calibrated=True), z

@@ -45,7 +45,7 @@ class NoveltyChecker:
         else:
             self.network = reference.network
             self.test = BatchMeanTest(
-                arrays, reference.group_names(run.classes), novelty.LOT_SIZE, self.false_alarm_rate
+                arrays, reference.group_names(run.classes), novelty.RUN_LENGTH, self.false_alarm_rate
             )
 
     def features(self, images: Sequence[ImageLike]) -> np.ndarray:

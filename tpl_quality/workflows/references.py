@@ -36,7 +36,7 @@ class NoveltyReference:
     def open(cls, cfg: CfgNode, source: Run | None) -> "NoveltyReference":
         novelty = cfg.QUALITY.NOVELTY
         require_choice("QUALITY.NOVELTY.METHOD", novelty.METHOD, METHODS)
-        require(novelty.LOT_SIZE >= 1, "QUALITY.NOVELTY.LOT_SIZE must be at least 1")
+        require(novelty.RUN_LENGTH >= 1, "QUALITY.NOVELTY.RUN_LENGTH must be at least 1")
         require(0.005 <= novelty.FALSE_ALARM_RATE < 1, "QUALITY.NOVELTY.FALSE_ALARM_RATE lies between 0.005 and 1")
         with seeded(cfg.SEED):
             frozen = FrozenFeatures(cfg, "" if source else cfg.QUALITY.NETWORK.PRETRAINED)
@@ -52,13 +52,13 @@ class NoveltyReference:
         features, keys = ([self.arrays[name]] if self.arrays else [] for name in ("features", "keys"))
         for (domain, label), group in group_indices([(example.domain, example.label) for example in fresh]).items():
             chosen = [
-                fresh[group[index]] for index in _runs_of_neighbours(len(group), self.cfg.QUALITY.NOVELTY.LOT_SIZE)
+                fresh[group[index]] for index in _runs_of_neighbours(len(group), self.cfg.QUALITY.NOVELTY.RUN_LENGTH)
             ]
             features += run_network(self.network, settings, chosen)
             keys.append(np.tile([domain, settings.classes.index(str(label))], (len(chosen), 1)))
         arrays = {"features": np.concatenate(features), "keys": np.concatenate(keys), "z": z, "z_labels": labels}
         groups = np.unique(arrays["keys"], axis=0, return_inverse=True)[1].reshape(-1)
-        arrays |= batch_mean.fit(arrays["features"], groups, self.cfg.QUALITY.NOVELTY.LOT_SIZE)
+        arrays |= batch_mean.fit(arrays["features"], groups, self.cfg.QUALITY.NOVELTY.RUN_LENGTH)
         packed = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
         return {FROZEN_WEIGHTS: serialise(self.frozen.state_dict()), REFERENCE: packed}
 

@@ -14,7 +14,7 @@ from ..data.sample import hold_out
 from .building import configure
 from .job import Job
 
-SMALLEST_SIZE, LARGEST_SIZE = 128, 288
+SMALLEST_SIZE, LARGEST_SIZE = 128, 256
 
 
 def train(

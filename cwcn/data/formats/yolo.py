@@ -1,5 +1,6 @@
 """YOLO: one text file an image, and the class names in a file of their own."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def read_project(path: Path) -> YoloProject:
             options = (path.parent / given.removeprefix("../"), path.parent / top / given, path.parent / given)
             found = next((option for option in options if given and option.exists()), None)
             if found:
-                project.places[found] = split
+                project.places[Path(os.path.normpath(found))] = split
     return project
 
 

@@ -1,0 +1,70 @@
+"""What is fitted after the gradient steps: the read-out, the limit of the usual, and the temperature."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+
+from cwcn.core.torch_runtime import TorchNetwork
+
+from ..data.folders import Example, label_indices
+from ..evaluation import fit_temperature
+from ..grader import GraderSettings
+from ..modeling.classifier import EmbeddingNetwork, GradingNetwork, QualityClassifier
+from ..modeling.discriminant import fit_discriminant
+from ..passes import run_network
+
+LEAST_CALIBRATION_IMAGES = 10
+UNUSUAL_MARGIN = 1.25  # beyond the distance that 99% of the known images stay within
+
+
+@torch.no_grad()
+def calibrate(
+    cfg: CfgNode,
+    model: QualityClassifier,
+    settings: GraderSettings,
+    trained: Mapping[str, int] | None,
+    rehearsal: Sequence[Example],
+    calibration: Sequence[Example],
+) -> tuple[GraderSettings, np.ndarray]:
+    """Set the model's buffers. Returns the prediction settings, and z of the rehearsal images.
+
+    `trained` counts each class's training images; without it the model was not trained, and keeps its read-out.
+    """
+    labels = label_indices(rehearsal, settings.classes)
+    pooled, z = run_network(TorchNetwork(EmbeddingNetwork(model)), settings, rehearsal)
+    centres = np.stack([pooled[labels == k].mean(0) for k in range(len(settings.classes))])
+    spread = (pooled - centres[labels]).std(0)
+    model.centres.copy_(torch.from_numpy(centres))
+    model.spread.copy_(torch.from_numpy(spread + 0.1 * spread.mean() + 1e-6))
+    if trained:
+        counts = np.array([trained.get(name, 1) for name in settings.classes])
+        _set_readout(cfg, model, pooled, z, labels, counts)
+    usual = float(np.percentile(model.distance(torch.from_numpy(pooled).to(model.spread)).cpu().numpy(), 99))
+    if len(calibration) < LEAST_CALIBRATION_IMAGES:
+        # Trained-on images lie close to their own class's centre, and the fewer they are, the closer.
+        return replace(settings, usual_distance=round(usual * (2 + 20 / len(rehearsal)), 3)), z
+    logits, distances = run_network(TorchNetwork(GradingNetwork(model)), settings, calibration)
+    usual = round(UNUSUAL_MARGIN * max(usual, float(np.percentile(distances, 99))), 3)
+    temperature = fit_temperature(logits, label_indices(calibration, settings.classes))
+    return replace(settings, temperature=temperature, usual_distance=usual, calibrated=True), z
+
+
+def _set_readout(
+    cfg: CfgNode, model: QualityClassifier, pooled: np.ndarray, z: np.ndarray, labels: np.ndarray, counts: np.ndarray
+) -> None:
+    share = cfg.QUALITY.DISCRIMINANT_SHARE
+    weights, offsets = (
+        np.zeros(model.readout.shape),
+        cfg.QUALITY.RARE_CLASS_BOOST * np.log(counts.max() / counts),
+    )
+    if share:
+        weights, biases = fit_discriminant(pooled.astype(float), labels, len(counts))
+        head, own = model.head(torch.from_numpy(z).to(model.spread)).cpu().numpy(), pooled @ weights.T + biases
+        factor = share * np.sqrt(head.var(1).mean() / (own.var(1).mean() + 1e-12))  # to the scale of the head's logits
+        weights, offsets = factor * weights, offsets + factor * biases
+    model.head_share.fill_(1 - share)
+    model.readout.copy_(torch.from_numpy(weights))
+    model.offsets.copy_(torch.from_numpy(offsets))

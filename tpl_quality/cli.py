@@ -86,7 +86,9 @@ def _predict(options: Options) -> int:
 def _novelty(options: Options) -> None:
     from .workflows.noticing import check_batches, describe
 
-    results = check_batches(options.run, options.batches, **named(options, "method", "out", "overwrite"))
+    results = check_batches(
+        options.run, options.batches, **named(options, "method", "false_alarm_rate", "out", "overwrite")
+    )
     print(json.dumps(results, indent=1) if options.json else "\n".join(map(describe, results)))
 
 
@@ -137,6 +139,7 @@ def build_commands() -> Commands:
     command.add_argument("batches", nargs="+", metavar="BATCH_DIR", help="each folder is one batch, of any size")
     command.add_argument("--json", action="store_true", help="print a JSON list, and nothing else")
     command.add_argument("--method", choices=("batch_mean", "paper"), help="default: the run's own")
+    command.add_argument("--false-alarm-rate", type=float, metavar="R", help="default: the run's own, 0.05")
     command.add_argument("--out", metavar="DIR", help="also write novelty.json and report.html there")
     command.add_argument("--overwrite", action="store_true", help="replace what an earlier command wrote there")
 

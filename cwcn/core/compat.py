@@ -3,7 +3,7 @@
 import argparse
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from .console import Parser
 from .errors import explaining_missing_packages, require
@@ -16,6 +16,14 @@ with explaining_missing_packages():
 if hasattr(PathManager, "set_logging"):
     PathManager.set_logging(False)  # else iopath prints a telemetry traceback
 warnings.filterwarnings("ignore", message="torch.meshgrid: in an upcoming release")
+
+
+def write_metrics(losses: Mapping[str, torch.Tensor], data_time: float, step: int) -> None:
+    """Gather the losses into the event storage. Raises FloatingPointError if they are not finite."""
+    from detectron2.engine import SimpleTrainer
+
+    takes_step = "cur_iter" in SimpleTrainer.write_metrics.__code__.co_varnames
+    SimpleTrainer.write_metrics(losses, data_time, *[step] * takes_step)
 
 
 def train_net_parser() -> argparse.ArgumentParser:

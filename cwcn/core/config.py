@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 from detectron2.config import CfgNode, get_cfg
 
+from .console import note
 from .errors import UserError, did_you_mean, first_line, require, require_choice
 from .files import PathLike, read_text
 from .hardware import choose_device, choose_precision
@@ -114,6 +115,13 @@ def load_config(add_keys: Callable[[CfgNode], None], path: Path, overrides: Over
     apply_settings(cfg, read_config_file(path))
     apply_settings(cfg, as_mapping(overrides))
     return cfg
+
+
+def tell_unused(overrides: Mapping[str, Any], used: Sequence[str]) -> None:
+    """A finished run is evaluated with its own settings. Say which overrides therefore have no effect."""
+    unused = [key for key in overrides if not key.startswith((*used, "DATASETS.", "OUTPUT_DIR", "MODEL.WEIGHTS"))]
+    if unused:
+        note(f"warning: the run's own settings apply, and not {', '.join(unused)}")
 
 
 def load_stored_config(add_keys: Callable[[CfgNode], None], path: Path) -> CfgNode:

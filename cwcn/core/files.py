@@ -47,9 +47,13 @@ def read_json(path: Path) -> Any:
 
 def walk(folder: Path) -> list[Path]:
     """Every file below `folder`, sorted, without hidden files and what archivers leave behind."""
+
+    def refuse(error: OSError) -> None:
+        raise UserError(f"cannot read the folder {error.filename}: {error.strerror}") from error
+
     found: list[Path] = []
     visited = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         visited.add(os.path.realpath(parent))
         folders[:] = [
             name
@@ -67,6 +71,11 @@ def clean_name(name: object) -> str:
 
 def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def absolute(path: PathLike) -> Path:
+    """Without `..`, but with links left as they are: what lies beside a link is not what lies beside its target."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:

@@ -49,6 +49,16 @@ def full_precision(like: torch.Tensor) -> AbstractContextManager[object]:
     return torch.autocast(like.device.type, enabled=False)
 
 
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """By default, recent GPUs round float32 convolutions to 10 bits."""
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
+
+
 def channels_last(module: Network) -> Network:
     return module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 

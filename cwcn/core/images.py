@@ -161,7 +161,7 @@ def to_rgb(pixels: np.ndarray, white_level: int) -> np.ndarray:
     """(H, W, 3) float32 in 0-255, as models take it. `white_level` applies to 16-bit pixels."""
     values = pixels.astype(np.float32)
     if pixels.dtype == np.uint16:
-        np.minimum(values * 255 / white_level, 255, out=values)
+        np.minimum(values * 255 / (white_level or WHITE_LEVELS[-1]), 255, out=values)
     return cv2.cvtColor(values, cv2.COLOR_GRAY2RGB) if values.ndim == 2 else values
 
 

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from .errors import UserError, require
-from .files import PathLike, walk
+from .files import PathLike, absolute, walk
 from .images import is_image, read_image
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".avi", ".mov", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg"})
@@ -55,7 +55,7 @@ class FrameSource:
         self.files = [] if watch else self._list()
         require(watch or self.files, f"{self.paths[0]}: holds no images or videos")
         places = (path if path.is_dir() else path.parent for path in self.paths)
-        self._root = os.path.commonpath([os.path.abspath(place) for place in places])  # noqa: PTH100
+        self._root = os.path.commonpath(list(map(absolute, places)))
 
     @property
     def total(self) -> int | None:

@@ -11,7 +11,7 @@ from torch import nn
 
 from .config import load_stored_config
 from .errors import UserError, first_line
-from .hardware import channels_last, keep_freed_memory
+from .hardware import channels_last, keep_freed_memory, without_tf32
 from .runs import CONFIG, WEIGHTS, Run
 from .weights import load_whole, read_weights
 
@@ -51,5 +51,5 @@ class TorchNetwork:
         self.device = next(module.parameters()).device
 
     def __call__(self, array: np.ndarray) -> list[np.ndarray]:
-        with torch.no_grad():
+        with torch.no_grad(), without_tf32():
             return [output.cpu().numpy() for output in self.module(torch.from_numpy(array).to(self.device))]

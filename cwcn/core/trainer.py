@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 from detectron2.config import CfgNode
-from detectron2.engine import EvalHook, HookBase, LRScheduler, PeriodicWriter, SimpleTrainer, TrainerBase
+from detectron2.engine import EvalHook, HookBase, LRScheduler, PeriodicWriter, TrainerBase
 from detectron2.utils import comm
 from detectron2.utils.events import CommonMetricPrinter
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from .checkpoints import load_newest_checkpoint
+from .compat import write_metrics
 from .errors import UserError
 from .hardware import autocast, keep_freed_memory, repeatable
 from .hooks import Checkpoint, Progress
@@ -106,7 +107,7 @@ class PairTrainer(TrainerBase):
             losses = self._forward(batch)
         self.optimizer.zero_grad()
         sum(losses.values()).backward()
-        SimpleTrainer.write_metrics(losses, data_time)
+        write_metrics(losses, data_time, self.iter)
         limit = self.cfg.SOLVER.MAX_GRADIENT_NORM or float("inf")
         if not nn.utils.clip_grad_norm_(self.model.parameters(), limit, foreach=True).isfinite():
             raise FloatingPointError

@@ -87,3 +87,12 @@ def check_across(records: Sequence[Record], problems: Problems) -> None:
         if len(variants) > 1:
             places = " and ".join(f"{label!r} ({path})" for label, path in variants.items())
             problems.errors.append(f"the classes {places} differ only in case; use one spelling")
+
+
+def check_apart(training: Sequence[Record], tested: Sequence[Record], problems: Problems) -> None:
+    trained = {record.facts.digest: record.path for record in training}
+    problems.errors += [
+        f"the same image is in the training and the test data: {trained[record.facts.digest]} and {record.path}"
+        for record in tested
+        if record.facts.digest in trained
+    ]

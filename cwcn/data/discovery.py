@@ -1,24 +1,34 @@
 """From what the user points at (a file or an export's folder) to entries whose images have been found."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from ..core.errors import UserError, require
-from ..core.files import read_json, read_text, walk
+from ..core.files import absolute, read_json, walk
 from ..core.images import is_image
 from ..core.problems import Problems
 from .finder import ImageFinder, neighbouring_image_folders
 from .formats.coco import is_coco, read_coco
-from .formats.entry import Entry, reporting, split_of
+from .formats.entry import Entry, reporting
 from .formats.labelme import is_labelme, read_labelme
 from .formats.voc import read_voc
-from .formats.yolo import NAME_FILES, YoloProject, read_project, read_yolo
+from .formats.yolo import (
+    NAME_FILES,
+    ProjectFinder,
+    YoloProject,
+    is_project_file,
+    label_folder,
+    looks_like_labels,
+    read_project,
+    read_yolo,
+)
+from .splits import assign_splits
 
 # The splits that each purpose takes from an export that has several, in order of preference.
 PREFERENCES = {"train": ("train", "", "val", "test"), "val": ("val", "test"), "test": ("test", "val")}
 _FORMATS = "COCO, Pascal VOC, YOLO or LabelMe"
-_PROJECT_SUFFIXES = (".yaml", ".yml", ".names")
 
 
 @dataclass
@@ -72,62 +82,49 @@ class Export:
         ]
 
 
-def discover(path: Path, images: Path | None) -> Export:
-    require(path.exists(), f"{path}: no such file or folder; check the path")
+def discover(given: Path, images: Path | None) -> Export:
+    require(given.exists(), f"{given}: no such file or folder; check the path")
     require(images is None or images.is_dir(), f"{images}: no such folder; check --images")
-    require(path.suffix.lower() != ".zip", f"{path}: unzip it, and give the folder")
+    require(given.suffix.lower() != ".zip", f"{given}: unzip it, and give the folder")
+    path = absolute(given)
     folder = path if path.is_dir() else path.parent
+    named = read_project(path) if path.is_file() and is_project_file(path) else None
+    projects, project = ProjectFinder(named), named
     if path.is_dir():
-        project, files = _nearest_project(folder / "_", {}), walk(folder)
-    elif _is_project_file(path):
-        project, files = (
-            read_project(path),
-            [file for file in walk(folder) if file.suffix.lower() not in (".json", ".xml")],
-        )
-    else:
-        project, files = None, [path]
-    roots = [folder]
-    if project and project.path.parent == folder:  # its folders may lie anywhere
-        roots += [p for p in project.places if p.is_dir() and (".." in p.parts or not p.is_relative_to(folder))]
-        files += [file for place in roots[1:] for file in walk(_label_folder(place))]
-    if len(roots) == 1 and not any(map(is_image, files)):
-        roots += neighbouring_image_folders(folder)
-    export = Export(path, ImageFinder([images] if images else roots, explicit=images is not None))
-    # A project file that the user named applies to every label file, wherever they lie.
-    projects = {file.parent: project for file in files} if project and path.is_file() else {}
-    for file in dict.fromkeys(files):
+        with suppress(UserError):  # it matters only if there turn out to be YOLO labels
+            project = projects.in_folder(folder)
+    files, roots = _list_files(path, folder, project)
+    export = Export(given, ImageFinder([absolute(images)] if images else roots, explicit=images is not None))
+    for file in files:
         with reporting(export.problems, file):
             _read_file(file, export, projects, alone=file == path)
+    export.problems.errors[:] = dict.fromkeys(export.problems.errors)
+    assign_splits(export.entries, folder, files, project, export.problems)
+    if "train" in export.splits:
+        # Beside a training split, other COCO files are draws from it; and a named project lists all that it means.
+        export.entries = [entry for entry in export.entries if entry.split or not (entry.listed or named)]
     if not export.entries:
-        export.problems.raise_errors(path)
-        raise UserError(f"{path}: found no labelled images; give a {_FORMATS} export")
-    _assign_splits(export, folder, files, project)
+        export.problems.raise_errors(given)
+        raise UserError(f"{given}: found no labelled images; give a {_FORMATS} export")
     return export
 
 
-def _is_project_file(path: Path) -> bool:
-    return path.name in NAME_FILES or path.suffix.lower() in _PROJECT_SUFFIXES
+def _list_files(path: Path, folder: Path, project: YoloProject | None) -> tuple[list[Path], list[Path]]:
+    """The files that may hold labels, and the folders that may hold their images."""
+    if path.is_file() and not project:
+        return [path], [folder, *neighbouring_image_folders(folder)]
+    places = [place for place in project.places if place.is_dir()] if project else []
+    # A named project file may share its folder with other data sets.
+    inside = [folder] if path.is_dir() or not places else []
+    roots = inside + [place for place in places if not (inside and place.is_relative_to(folder))]
+    trees = dict.fromkeys([*roots, *filter(Path.is_dir, map(label_folder, roots[len(inside) :]))])
+    files = list(dict.fromkeys(file for tree in trees for file in walk(tree)))
+    if not any(map(is_image, files)):
+        roots += neighbouring_image_folders(folder)
+    return [file for file in files if path.is_dir() or file.suffix.lower() == ".txt"], roots
 
 
-def _label_folder(images: Path) -> Path:
-    return Path(*("labels" if part == "images" else part for part in images.parts))
-
-
-def _nearest_project(label_file: Path, known: dict[Path, YoloProject]) -> YoloProject | None:
-    """The class names that apply to a YOLO label file: those in its folder, or in the nearest one above."""
-    for folder in [label_file.parent, *(label_file.parent / ("../" * up) for up in (1, 2, 3))]:
-        folder = Path(os.path.normpath(folder))
-        if folder not in known:
-            found = [folder / name for name in NAME_FILES if (folder / name).is_file()]
-            if not found:
-                continue
-            known[folder] = read_project(found[0])
-        known[label_file.parent] = known[folder]
-        return known[folder]
-    return None
-
-
-def _read_file(file: Path, export: Export, projects: dict[Path, YoloProject], alone: bool) -> None:
+def _read_file(file: Path, export: Export, projects: ProjectFinder, alone: bool) -> None:
     suffix = file.suffix.lower()
     if suffix == ".json":
         content = read_json(file)
@@ -141,31 +138,10 @@ def _read_file(file: Path, export: Export, projects: dict[Path, YoloProject], al
     elif suffix == ".xml":
         export.entries += filter(None, [read_voc(file, export.problems)])
     elif suffix == ".txt" and file.name not in NAME_FILES:
-        in_labels = any(part == "labels" or part.startswith("obj_") for part in file.parts[-3:-1])
-        if export.finder.has_image_for(file) or (in_labels and not file.stem.lower().startswith("readme")):
-            project = _nearest_project(file, projects)
-            if project is None:
-                message = f"{export.path}: YOLO labels need their class names in data.yaml, classes.txt or obj.names"
-                require(message in export.problems.errors, message)
-            else:
-                export.entries.append(read_yolo(file, project, export.problems))
-
-
-def _assign_splits(export: Export, folder: Path, files: list[Path], project: YoloProject | None) -> None:
-    """Splits come from the names of folders and COCO files, from lists of images, and from a YOLO project."""
-    places = project.places if project else {}
-    lists = {file: split for file in files if file.suffix == ".txt" and (split := split_of([file.stem]))}
-    lists |= {place: split for place, split in places.items() if place.is_file()}
-    by_stem = {}
-    for file, split in sorted(lists.items(), key=lambda item: item[1] == "train"):
-        with reporting(export.problems, file):
-            for line in read_text(file).splitlines():
-                name = PurePosixPath(line.strip().replace("\\", "/"))
-                by_stem[name.stem if is_image(Path(name)) else name.name] = split
-    by_folder = {_label_folder(place): split for place, split in places.items()} | places
-    for entry in export.entries:
-        source = entry.source
-        inside = source.relative_to(folder) if source.is_relative_to(folder) else Path(source.name)
-        stated = next((by_folder[parent] for parent in source.parents if parent in by_folder), "")
-        named = split_of([*inside.parent.parts, inside.stem] if entry.listed else inside.parent.parts)
-        entry.split = stated or named or ("" if entry.listed else by_stem.get(source.stem, ""))
+        project = (
+            projects.nearest(file.parent) if export.finder.has_image_for(file) or looks_like_labels(file) else None
+        )
+        if project:
+            export.entries.append(read_yolo(file, project, export.problems))
+        elif looks_like_labels(file):
+            raise UserError(f"{export.path}: YOLO labels need their class names in data.yaml, classes.txt or obj.names")

@@ -1,6 +1,7 @@
 """Finding the image that an annotation means, when its stated path is stale, foreign or absent."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,20 +9,21 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from ..core.errors import UserError
-from ..core.files import clean_name
+from ..core.files import absolute, clean_name
 from ..core.images import is_image, list_images
 from .formats.entry import Entry, split_of
 
 IMAGE_FOLDERS = ("images", "jpegimages", "img", "imgs")
 _CONTAINERS = (*IMAGE_FOLDERS, "labels", "annotations")
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # what Label Studio puts before a file's name
 
 
 def _fold(name: str) -> str:
     return clean_name(name).casefold()
 
 
-def _mirror(path: Path) -> tuple[str, ...]:
-    """The same for images/night/a.png and labels/night/a.txt."""
+def without_containers(path: Path) -> tuple[str, ...]:
+    """The folders and the stem: the same for images/night/a.png and labels/night/a.txt."""
     return (*(part for part in map(_fold, path.parent.parts) if part not in _CONTAINERS), _fold(path.stem))
 
 
@@ -32,17 +34,15 @@ def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
 
 def neighbouring_image_folders(folder: Path) -> list[Path]:
     """Where the images are, for a folder that holds only annotations: annotations/ or labels/train/."""
-    whole = Path(os.path.abspath(folder))  # noqa: PTH100  # resolve() would leave a linked folder's neighbours
-    for steps in (1, 2) if _fold(whole.parent.name) in _CONTAINERS else (1,):
-        parent = Path(os.path.normpath(folder.joinpath(*[".."] * steps)))
+    for parent in folder.parents[: 2 if _fold(folder.parent.name) in _CONTAINERS else 1]:
         beside = [path for path in sorted(parent.iterdir()) if _fold(path.name) in IMAGE_FOLDERS and path.is_dir()]
-        if beside or _fold(whole.name) in _CONTAINERS:
+        if beside or _fold(folder.name) in _CONTAINERS:
             return beside or [parent]
     return []
 
 
 class ImageFinder:
-    """Looks below `roots`, which are listed only if a stated path fails."""
+    """Looks below `roots`, which are listed only if a stated path fails. `explicit` roots are the user's own word."""
 
     def __init__(self, roots: Sequence[Path], explicit: bool) -> None:
         self.roots, self.explicit = list(dict.fromkeys(roots)), explicit
@@ -52,76 +52,91 @@ class ImageFinder:
         return list(dict.fromkeys(image for root in self.roots for image in list_images(root)))
 
     @cached_property
-    def _index(self) -> dict[object, list[Path]]:
-        index: dict[object, list[Path]] = defaultdict(list)
+    def _index(self) -> dict[tuple[str, ...], list[Path]]:
+        """By stem, by folder name and stem, and by the whole path without its container folders."""
+        index = defaultdict(list)
         for image in self.images:
-            index[_fold(image.stem)].append(image)
-            index[_mirror(image)].append(image)
+            stem = _fold(image.stem)
+            for key in {(stem,), (_fold(image.parent.name), stem), without_containers(image)}:
+                index[key].append(image)
         return dict(index)
 
     @cached_property
-    def _folders(self) -> set[str]:
-        return {_fold(image.parent.name) for image in self.images}
+    def _folders(self) -> set[Path]:
+        return {image.parent for image in self.images}
 
     @cached_property
-    def _places(self) -> set[tuple[str, ...]]:
-        return {_mirror(image)[:-1] for image in self.images}
+    def _folder_names(self) -> set[str]:
+        return {_fold(folder.name) for folder in self._folders} - set(_CONTAINERS)
 
     @cached_property
-    def _splits(self) -> set[str]:
-        return {self._split(image) for image in self.images}
+    def _image_trees(self) -> set[tuple[str, ...]]:
+        inside = (folder for folder in self._folders if set(map(_fold, folder.parts[-2:])) & set(IMAGE_FOLDERS))
+        return {without_containers(folder / "any")[:-1] for folder in inside}
 
-    def _split(self, image: Path) -> str:
-        root = next(root for root in self.roots if image.is_relative_to(root))
-        return split_of(image.relative_to(root).parent.parts)
+    @cached_property
+    def _splits(self) -> dict[Path, str]:
+        roots = {folder: next(filter(folder.is_relative_to, self.roots)) for folder in self._folders}
+        return {folder: split_of(folder.relative_to(root).parts) for folder, root in roots.items()}
+
+    @cached_property
+    def _split_names(self) -> set[str]:
+        return set(self._splits.values())
 
     def has_image_for(self, annotation: Path) -> bool:
-        return _fold(annotation.stem) in self._index
+        return (_fold(annotation.stem),) in self._index
 
     def find(self, entry: Entry) -> Path:
-        stated = PurePosixPath(entry.reference.replace("\\", "/"))
-        found = None
-        if not entry.listed:  # the file's own name first: renaming leaves the name inside it stale
-            options = self._index.get(_mirror(entry.source)) or self._index.get(_fold(entry.source.stem), [])
-            found = self._best(options, (*entry.source.parent.parts, stated.name), entry, entry.split)
-        if found is None and stated.name:
-            found = self._at_stated_path(stated, entry) or self._by_name(stated, entry)
-        if found is None or self._is_stranger(found, stated, entry):
-            name = entry.reference or f"{entry.source.stem}.*"
-            places = ", ".join(map(str, self.roots))
+        stated = Path(PurePosixPath(entry.reference.replace("\\", "/")))
+        found = self._for_listed(entry, stated) if entry.listed else self._for_own_file(entry, stated)
+        if found is None:
+            name, places = entry.reference or f"{entry.source.stem}.*", ", ".join(map(str, self.roots))
             raise UserError(f"{entry.source}: the image {name} is not in {places}; restore it, or give --images DIR")
         return found
 
-    def _is_stranger(self, image: Path, stated: PurePosixPath, entry: Entry) -> bool:
-        """Where a label file's own subfolder has images, a namesake in another one is another image."""
-        own = _mirror(entry.source)[:-1]
-        if entry.listed or entry.source.parent in self.roots or image == entry.source.parent / stated:
-            return False
-        return own in self._places and _mirror(image)[: len(own)] != own
+    def _for_listed(self, entry: Entry, stated: Path) -> Path | None:
+        if self.explicit and stated.is_absolute():
+            return self._by_name(entry, stated) or _existing(stated)
+        bases = self.roots if self.explicit else [entry.source.parent, *self.roots]
+        return next(filter(None, (_existing(base / stated) for base in bases)), None) or self._by_name(entry, stated)
 
-    def _at_stated_path(self, stated: PurePosixPath, entry: Entry) -> Path | None:
-        for base in self.roots if self.explicit else [entry.source.parent, *self.roots]:
-            if os.path.isfile(base / stated):  # noqa: PTH113  # Path.is_file raises on names that are too long
-                return base / stated
-        return None
+    def _for_own_file(self, entry: Entry, stated: Path) -> Path | None:
+        """The label file's own name comes first: renaming leaves the name inside it stale."""
+        source, place = entry.source, without_containers(entry.source)
+        direct = _existing(source.parent / stated) if is_image(stated) and not stated.is_absolute() else None
+        if direct and direct.stem == source.stem and not self.explicit:
+            return direct
+        options = self._index.get(place) or self._namesakes(source.parent.name, source.stem)
+        found = self._best(options, (*source.parent.parts, stated.name), entry, entry.split)
+        found = found or direct or (self._by_name(entry, stated) if stated.name else None)
+        # Where the label file has a folder of images to itself, a namesake elsewhere is another image, or a mask.
+        has_own = place[:-1] in self._image_trees or (
+            source.parent in self._folders and source.parent not in self.roots
+        )
+        return None if found and has_own and found != direct and without_containers(found)[:-1] != place[:-1] else found
 
-    def _by_name(self, stated: PurePosixPath, entry: Entry) -> Path | None:
+    def _namesakes(self, folder: str, stem: str) -> list[Path]:
+        """Those in a folder of that name, if there is one."""
+        within = (_fold(folder),) if _fold(folder) in self._folder_names else ()
+        options = (self._index.get((*within, _fold(name))) for name in (stem, _UPLOAD_PREFIX.sub("", stem)))
+        return next(filter(None, options), [])
+
+    def _by_name(self, entry: Entry, stated: Path) -> Path | None:
         # Label Studio writes URLs, such as /data/local-files/?d=my%20folder/a.png
-        for path in (stated, PurePosixPath(unquote(str(stated)).rpartition("?d=")[2])):
-            options = self._index.get(_fold(path.stem if is_image(Path(path)) else path.name), [])
-            if is_image(Path(path)):
-                options = [image for image in options if _fold(image.name) == _fold(path.name)]
-            if _fold(path.parent.name) in self._folders:  # then a namesake in another folder is another image
-                options = [image for image in options if _fold(image.parent.name) == _fold(path.parent.name)]
+        for path in (stated, Path(unquote(stated.as_posix()).rpartition("?d=")[2])):
+            subset = entry.source.stem.removeprefix("instances_")  # CVAT has a file and a folder for each
+            options = self._namesakes(path.parent.name or subset, path.stem if is_image(path) else path.name)
+            options = [image for image in options if not is_image(path) or image.suffix.lower() == path.suffix.lower()]
             # The CD-FSOD benchmark's k-shot files name no split, and mean train/.
-            split = entry.split or ("train" if len(options) > 1 else "")
-            if found := self._best(options, path.parts, entry, split):
+            if found := self._best(options, path.parts, entry, entry.split or split_of(path.parent.parts) or "train"):
                 return found
         return None
 
     def _best(self, options: list[Path], wanted: Sequence[str], entry: Entry, split: str) -> Path | None:
-        if split and split in self._splits:
-            options = [image for image in options if self._split(image) in (split, "")]
+        if split and split in self._split_names:
+            options = [image for image in options if self._splits[image.parent] in (split, "")]
+        if len(options) < 2:
+            return options[0] if options else None
 
         def rank(image: Path) -> tuple[int, ...]:
             return (
@@ -131,7 +146,11 @@ class ImageFinder:
                 any(_fold(part) in IMAGE_FOLDERS for part in image.parent.parts[-2:]),
             )
 
-        ranked = sorted(options, key=rank, reverse=True)
-        if len(ranked) > 1 and rank(ranked[0]) == rank(ranked[1]):
-            raise UserError(f"{entry.source}: could mean {ranked[0]} or {ranked[1]}; rename one, or give --images DIR")
-        return ranked[0] if ranked else None
+        first, second, *_ = sorted(options, key=rank, reverse=True)
+        if rank(first) == rank(second):
+            raise UserError(f"{entry.source}: could mean {first} or {second}; rename one, or give --images DIR")
+        return first
+
+
+def _existing(path: Path) -> Path | None:
+    return absolute(path) if os.path.isfile(path) else None  # noqa: PTH113  # Path.is_file raises on long names

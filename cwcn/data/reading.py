@@ -10,10 +10,10 @@ from ..core.errors import UserError
 from ..core.files import PathLike
 from ..core.images import find_images, map_ahead
 from ..core.problems import Problems
-from .checks import check_across, inspect_image, make_record
+from .checks import check_across, check_apart, inspect_image, make_record
 from .discovery import Export, discover
-from .finder import ImageFinder
-from .formats.entry import Entry
+from .finder import IMAGE_FOLDERS, ImageFinder
+from .formats.entry import Entry, split_of
 from .records import Dataset, Record
 
 
@@ -29,6 +29,9 @@ def read_dataset(
         dataset.problems.warnings.append(
             f"{data}: using the {split or 'unnamed'} split; {others} image(s) are in others"
         )
+    if split == "train":
+        for other in filter(None, set(export.splits) - {split}):
+            check_apart(dataset.records, read_split(export, other).records, dataset.problems)
     dataset.problems.errors[:0] = export.problems.errors
     dataset.problems.raise_errors(data)
     return dataset
@@ -49,6 +52,11 @@ def read_split(export: Export, split: str, good: PathLike | None = None) -> Data
     check_across(dataset.records, problems)
     _name_scenes(dataset.records)
     _assign_ids(dataset, [export.category_ids[source] for source in {e.source for e in entries if e.listed}])
+    ignored = [record.path for record in dataset.records for box in record.boxes if box.crowd]
+    if ignored:
+        problems.warnings.append(
+            f"{len(ignored)} region(s) are marked to be ignored (iscrowd), such as in {ignored[0]}"
+        )
     if dataset.unlabelled:
         problems.warnings.append(
             f"{len(dataset.unlabelled)} image(s) have no label file and are left out, such as {dataset.unlabelled[0]}; "
@@ -97,8 +105,17 @@ def make_records(entries: list[Entry], problems: Problems) -> list[Record]:
 
 def _name_scenes(records: list[Record]) -> None:
     """Where no scene is stated and the images lie in several folders, each folder is a scene."""
-    if len({record.path.parent.name for record in records if record.boxes}) > 1:
-        records[:] = [replace(record, scene=record.scene or record.path.parent.name) for record in records]
+    folders = [
+        next(
+            (part for part in record.path.parts[-2::-1] if part.lower() not in IMAGE_FOLDERS and not split_of([part])),
+            "",
+        )
+        for record in records
+    ]
+    if len({folder for folder, record in zip(folders, records, strict=True) if record.boxes}) > 1:
+        records[:] = [
+            replace(record, scene=record.scene or name) for record, name in zip(records, folders, strict=True)
+        ]
 
 
 def _assign_ids(dataset: Dataset, tables: list[dict[str, int | str]]) -> None:

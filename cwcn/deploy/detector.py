@@ -1,7 +1,7 @@
 """The predictor. Its steps before and after the network are the same for a run folder and an exported file."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ class DetectorSettings:
     ng_threshold: float = 0.3  # an image with a box that scores this much is NG
     review_threshold: float = 0.2  # from here up to ng_threshold it is REVIEW
     calibrated: bool = False
+    calibration_images: list[str] = field(default_factory=list)  # their digests
 
 
 class Detection(NamedTuple):

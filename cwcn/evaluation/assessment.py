@@ -39,6 +39,10 @@ def summarise(metrics: dict[str, Any]) -> list[str]:
         lines.append(
             f"mAP {cell_text(metrics['AP'])}, AP50 {cell_text(metrics['AP50'])} on {metrics['images']} images."
         )
+    if metrics["calibration_images"]:
+        lines.append(
+            f"{metrics['calibration_images']} of these images set the thresholds, so they are no independent test."
+        )
     if metrics["unknown_classes"]:
         lines.append(f"The model was not trained on {', '.join(metrics['unknown_classes'])}; these count as AP 0.")
     return lines if metrics["calibrated"] else [*lines, UNCALIBRATED]
@@ -68,6 +72,9 @@ class Assessment:
             "parts": part_rates(self.parts, self.settings.review_threshold, self.settings.ng_threshold),
             "calibrated": self.settings.calibrated,
             "unknown_classes": sorted(set(self.dataset.classes) - set(self.settings.classes)),
+            "calibration_images": len(
+                {r.facts.digest for r in self.dataset.records} & set(self.settings.calibration_images)
+            ),
             "test_data": self.dataset.digest,
             "images": len(self.predictions),
             "images_per_second": round(len(self.predictions) / self.seconds, 2),

@@ -137,7 +137,7 @@ def _add_embedding(report: Report, recipe: str, run: Run, tested: Dataset) -> No
     records = [records[index] for index in np.random.default_rng(0).permutation(len(records))[:EMBEDDED_IMAGES]]
     features = []
     for record in records:
-        image = to_rgb(rescale(record.pixels(), cfg.INPUT.SCALE), cfg.INPUT.WHITE_LEVEL or 65535)
+        image = to_rgb(rescale(record.pixels(), cfg.INPUT.SCALE), cfg.INPUT.WHITE_LEVEL)
         features.append(box_features(model, pad_to_grid(image), corner_array(record.defects) * cfg.INPUT.SCALE))
     boxes = [(box.label, record.scene) for record in records for box in record.defects]
     if len(boxes) > 4:

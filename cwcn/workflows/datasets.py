@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from ..core.drawing import class_colour, crop_around, draw_boxes, drawable, sheet
-from ..core.errors import UserError, require
+from ..core.errors import require
 from ..core.files import PathLike, claim_outputs, refuse_existing, write_file
 from ..core.images import choose_white_level, encode, to_display
 from ..core.problems import Problems
 from ..core.report import text_table
-from ..core.runs import refuse_shared_images
+from ..data.checks import check_apart
 from ..data.discovery import discover
 from ..data.reading import read_dataset, read_split
 from ..data.records import Dataset
@@ -73,15 +73,8 @@ def check(
             warn_of_small_boxes(dataset, choose_scale(dataset.records))
         result.problems.errors += dataset.problems.errors
         result.problems.warnings += dataset.problems.warnings
-    trained = [record.facts.digest for record in result.splits[training].records]
-    known = set(trained)
-    for name, dataset in result.splits.items():
-        for record in dataset.records if name != training else ():
-            if record.facts.digest in known:
-                try:
-                    refuse_shared_images([record.facts.digest], [(record.path, record.facts.digest)])
-                except UserError as error:
-                    result.problems.errors.append(str(error))
+    for name in result.splits.keys() - {training, ""}:
+        check_apart(result.splits[training].records, result.splits[name].records, result.problems)
     if folder and result.splits[training].classes:
         result.sheet = folder / SHEET
         write_file(result.sheet, encode(sheet(class_crops(result.splits[training], captions=True)), ".jpg"))

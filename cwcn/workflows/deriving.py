@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 from detectron2.config import CfgNode
 
 from ..core.config import settle_training
@@ -14,6 +15,7 @@ from ..deploy.tiling import ALIGNMENT, OVERLAP
 from ..modeling.pretrained import describe_weights, fetch_weights, is_weights_file
 
 ANCHOR_SIZES = 6
+NG_THRESHOLD_BY_SHOTS = ((1, 5), (0.2, 0.3))
 
 
 def derive_settings(cfg: CfgNode, records: Sequence[Record], classes: Sequence[str]) -> None:
@@ -62,5 +64,11 @@ def _derive_features(cfg: CfgNode, records: Sequence[Record]) -> None:
     anchors.ASPECT_RATIOS = anchors.ASPECT_RATIOS or [ratios]
 
 
-def default_thresholds(cfg: CfgNode, dataset: Dataset) -> dict[str, float]:
-    return {"ng_threshold": 0.3, "review_threshold": 0.15}
+def default_thresholds(dataset: Dataset) -> dict[str, float]:
+    """Thresholds from the number of examples alone. Scores on the training images would be far too high a guide.
+
+    The fewer images the rarest class has, the lower a new defect of it scores.
+    """
+    fewest = min(Counter(label for record in dataset.records for label in record.labels).values())
+    ng = float(np.interp(fewest, *NG_THRESHOLD_BY_SHOTS))
+    return {"ng_threshold": round(ng, 3), "review_threshold": round(ng / 2, 3)}

@@ -15,7 +15,7 @@ from ..data.records import Dataset
 from ..deploy.detector import Detector
 from ..evaluation.assessment import Assessment
 from ..evaluation.coco import coco_results
-from ..evaluation.operating_point import choose_thresholds, shortfalls
+from ..evaluation.operating_point import choose_thresholds, score_parts, shortfalls
 from .loading import TASK, open_model, with_flips
 
 RESULTS = "coco_results.json"
@@ -85,7 +85,7 @@ def calibrate(
     data = dataset.source
     detector = open_model(run)[0]
     check_held_out(dataset, source.classes, source.manifest["training_images"])
-    has_bad, has_good = bool(dataset.classes), any(not record.boxes for record in dataset.records)
+    has_bad, has_good = (len(kind) > 0 for kind in score_parts(dataset.records, [0.0] * len(dataset.records)))
     if miss_rate is None and false_reject_rate is None:
         miss_rate, false_reject_rate = DEFAULT_RATE if has_bad else None, DEFAULT_RATE if has_good else None
     require(
@@ -101,7 +101,10 @@ def calibrate(
             ng = max(ng, detector.settings.ng_threshold)
         if not has_bad:  # and a few good parts are no reason to pass more
             review = min(review, detector.settings.review_threshold)
-        settings = replace(detector.settings, review_threshold=review, ng_threshold=ng, calibrated=True)
+        digests = sorted({record.facts.digest for record in dataset.records})
+        settings = replace(
+            detector.settings, review_threshold=review, ng_threshold=ng, calibrated=True, calibration_images=digests
+        )
         judge = Detector(detector.network, settings).judge
         predictions = [judge(old.candidates, old.width, old.height) for old in before.predictions]
         after = Assessment(dataset, settings, predictions, before.seconds)

@@ -7,7 +7,7 @@ from typing import Any
 from detectron2.utils import comm
 
 from ..config import add_cwcn_config
-from ..core.config import load_config
+from ..core.config import load_config, tell_unused
 from ..core.errors import require
 from ..data.catalog import read_named
 from ..data.reading import merge
@@ -21,6 +21,7 @@ def run_config(path: Path, overrides: Mapping[str, Any], *, eval_only: bool, res
     cfg = load_config(add_cwcn_config, path, overrides)
     tests = list(cfg.DATASETS.TEST)
     if eval_only:
+        tell_unused(overrides, ("TEST.FLIPS",))
         require(tests, "--eval-only needs DATASETS.TEST: a registered name, or the path of an annotation file")
         run = open_source(cfg.MODEL.WEIGHTS or cfg.OUTPUT_DIR)
         require(run, f"{cfg.MODEL.WEIGHTS} is not part of a run folder; set MODEL.WEIGHTS to one")

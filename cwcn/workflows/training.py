@@ -101,7 +101,7 @@ def train_config(
     }
     model = _build_model(cfg, classes, source)
     loader = build_loader(cfg, dataset.records, classes)
-    settings = detector_settings(cfg, classes, **default_thresholds(cfg, dataset))
+    settings = detector_settings(cfg, classes, **default_thresholds(dataset))
     assessments: list[Assessment] = []
 
     def evaluate() -> dict[str, Any]:

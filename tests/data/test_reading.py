@@ -255,6 +255,69 @@ def test_a_missing_image_is_not_replaced_by_its_namesake(tmp_path):
         read_dataset(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("images", "labels", "write", "files", "namesake", "data"),
+    [
+        ("images", "Annotations/{}.xml", voc, {}, "masks/a.png", "."),
+        (".", "{}.txt", yolo, {"classes.txt": "scratch\npit"}, "elsewhere.png", "."),
+        ("train", "", None, {"annotations/5_shot.json": coco()}, "test/a.png", "annotations/5_shot.json"),
+    ],
+)
+def test_a_label_whose_image_is_gone_is_an_error(tmp_path, images, labels, write, files, namesake, data):
+    lay_out(tmp_path, images, labels, write, files)
+    (tmp_path / images / "a.png").unlink()
+    save_image(tmp_path / namesake)
+    with pytest.raises(UserError, match=r"the image .* is not in"):
+        read_dataset(tmp_path / data)
+
+
+def test_a_project_file_means_only_its_own_data_and_each_image_once(tmp_path, monkeypatch):
+    for name in ("pcb", "other"):
+        lay_out(tmp_path / name, "images/train", "labels/train/{}.txt", yolo)
+    save_text(tmp_path / "pcb.yaml", "path: pcb\ntrain: images/train\nnames: [scratch, pit]")
+    save_text(tmp_path / "pcb/mine.yaml", f"train: {tmp_path}/other/images/train\nnames: [scratch, pit]")  # copied
+    monkeypatch.chdir(tmp_path)
+    for data in ("pcb.yaml", "pcb", "pcb/mine.yaml"):
+        assert [record.path.parents[2].name for record in read_dataset(data).records] == ["pcb"] * 3
+
+
+def test_lists_and_file_names_keep_test_images_out_of_training(tmp_path):
+    lists = {"ImageSets/Main/train.txt": "day/a\nday/b\nday/c", "ImageSets/Main/test.txt": "night/a\nnight/b\nnight/c"}
+    for scene in ("day", "night"):
+        lay_out(tmp_path / "voc", f"JPEGImages/{scene}", f"Annotations/{scene}/{{}}.xml", voc, lists)
+    for scene, split in (("day", "train"), ("night", "test")):
+        lay_out(tmp_path / "coco", scene, files={f"coco_{split}.json": coco(prefix=f"{scene}/")})
+    for data in ("voc", "coco"):
+        assert [record.path.parent.name for record in read_dataset(tmp_path / data).records] == ["day"] * 3
+    (tmp_path / "coco/night/a.png").write_bytes((tmp_path / "coco/day/a.png").read_bytes())
+    with pytest.raises(UserError, match="training and the test data"):
+        read_dataset(tmp_path / "coco")
+
+
+def test_one_export_a_scene_and_cvat_subsets(tmp_path):
+    for scene in ("day", "night"):
+        lay_out(tmp_path / "voc" / scene, "JPEGImages", "Annotations/{}.xml", voc)
+        lay_out(tmp_path / "cvat", f"images/{scene}", files={f"annotations/instances_{scene}.json": coco()})
+    for data in ("voc", "cvat"):
+        assert [record.scene for record in read_dataset(tmp_path / data).records] == ["day"] * 3 + ["night"] * 3
+
+
+def test_the_images_option_wins_and_finds_label_studios_originals(tmp_path):
+    for folder in ("raw", "mine"):
+        lay_out(tmp_path, folder)
+    for prefix in (f"{tmp_path}/raw/", "/data/upload/1/3fa2b1c4-"):
+        records = read_dataset(save_text(tmp_path / "a.json", coco(prefix=prefix)), tmp_path / "mine").records
+        assert [record.path for record in records] == [tmp_path / f"mine/{stem}.png" for stem in "abc"]
+
+
+def test_cvats_masks_are_defects_and_real_crowds_are_not(tmp_path):
+    content = coco()
+    content["annotations"][0] |= {"iscrowd": 1, "attributes": {"occluded": False}}
+    content["annotations"][1] |= {"iscrowd": 1}
+    lay_out(tmp_path, ".", files={"labels.json": content})
+    assert [box.crowd for box in read_dataset(tmp_path).records[0].boxes] == [False, True]
+
+
 def test_check_lists_every_problem_in_one_pass(tmp_path):
     content = coco(
         BOXES

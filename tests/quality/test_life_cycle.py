@@ -54,6 +54,8 @@ def test_the_first_stage_changes_only_the_head(quality_run, parts, tmp_path):
         "head.weight",
         "head.bias",
         "offsets",
+        "readout",
+        "head_share",
         "centres",
         "spread",
     }
@@ -81,6 +83,26 @@ def test_each_way_of_adapting_gives_its_own_model(extended, parts, tmp_path, cap
     )
 
 
+def test_adapting_again_holds_out_nothing_that_was_trained_on(extended, parts, tmp_path):
+    first = tpl_quality.adapt(extended.folder, parts / "cube/test", out=tmp_path / "a", overrides=TOY_STEPS)
+    second = tpl_quality.adapt(first.folder, parts / "cube/test", out=tmp_path / "b", seed=1, overrides=TOY_STEPS)
+    for name in ("calibration.zip", "rehearsal.zip"):
+        before, after = (sorted(e.facts.digest for e in unpack(run.file(name))) for run in (first, second))
+        assert before == after
+
+
+def test_16_bit_copies_train_like_the_8_bit_images(quality_run, parts, tmp_path):
+    for path in (parts / "new/damaged").iterdir():
+        save_image(tmp_path / "deep/damaged" / path.name, np.asarray(Image.open(path)).astype(np.uint16) * 257)
+    runs = [
+        tpl_quality.add_class(quality_run.folder, data, out=tmp_path / f"run_{data.name}", overrides=TOY_STEPS)
+        for data in (parts / "new", tmp_path / "deep")
+    ]
+    torch.testing.assert_close(
+        *(load_file(run.folder / "model.safetensors")["head.weight"] for run in runs), atol=2e-3, rtol=0
+    )
+
+
 def test_novelty_flags_another_geometry_and_prints_only_json(quality_run, parts, tmp_path, capsys):
     single = tmp_path / "one"
     single.mkdir()
@@ -94,6 +116,7 @@ def test_novelty_flags_another_geometry_and_prints_only_json(quality_run, parts,
     checker = tpl_quality.load_novelty(quality_run.folder)
     images = [Image.open(path) for path in (parts / "hemisphere/test/good").iterdir()]
     assert checker.check([*images, np.zeros((64, 64), np.uint8)])["most_unusual"][0] == "20"
+    assert checker.check(np.asarray(images[0].convert("RGB")))["images"] == 1
     assert tpl_quality.check_batches(quality_run.folder, batches[1], method="paper")[0]["vote_threshold"] == 3
 
 

@@ -37,8 +37,12 @@ def hold_out(
         for stretch, run in zip(stretches, np.array_split(np.arange(count), _HELD_OUT_RUNS), strict=True):
             start = rng.integers(len(stretch) - len(run) + 1)
             held += [group[index] for index in stretch[start : start + len(run)]]
-    digests = {example.facts.digest for example in held}
-    return [example for example in examples if example.facts.digest not in digests], held
+    return without(examples, held), held
+
+
+def without(examples: Sequence[Example], others: Sequence[Example]) -> list[Example]:
+    digests = {example.facts.digest for example in others}
+    return [example for example in examples if example.facts.digest not in digests]
 
 
 def bounded(examples: Sequence[Example], most: int, seed: int) -> list[Example]:

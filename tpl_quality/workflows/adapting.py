@@ -14,11 +14,12 @@ from cwcn.core.runs import Run
 
 from ..data.folders import Example, class_counts, class_folders, read_class_folders, read_unlabelled, require_known
 from ..data.pairing import TargetPairing
-from ..data.sample import CALIBRATION, REHEARSAL, in_domain, unpack
+from ..data.sample import CALIBRATION, REHEARSAL, in_domain, unpack, without
 from ..grader import Grader
 from ..modeling.dann import DomainAdversary
 from .adding import compare_recall
 from .building import configure, open_source
+from .calibrating import LEAST_CALIBRATION_IMAGES
 from .job import Job
 from .training import split_calibration
 
@@ -78,20 +79,20 @@ def adapting_job(
     require_known(sources or [], classes, "the source data")
     carried, held = unpack(origin.file(REHEARSAL)), unpack(origin.file(CALIBRATION))
     # The calibration images stay untrained on, even when the source folder holds them again.
-    reserved = {example.facts.digest for example in held}
-    old = [example for example in sources or [] if example.facts.digest not in reserved]
-    given = {example.facts.digest for example in old}
-    old += [example for example in carried if example.facts.digest not in given]
-    targets = [example for example in targets if example.facts.digest not in reserved]
+    targets = in_domain(without(targets, held), 1 + max(example.domain for example in carried))
     require(targets, "the target images are all the run's own calibration images; give images of the new geometry")
-    targets = in_domain(targets, 1 + max(example.domain for example in carried))
+    carried = without(carried, [example for example in targets if example.label is not None]) or carried
+    old = without(sources or [], held) + without(carried, sources or [])
     labelled = [example for example in targets if example.label is not None]
-    shots, calibration = split_calibration(cfg, labelled)
+    shots, calibration = split_calibration(cfg, labelled, origin)
     job = Job(cfg, classes, old, carried + shots, held + calibration, labelled, val, origin)
 
     def describe(grader: Grader, metrics: dict[str, Any], report: Report) -> None:
         metrics["method"] = settings.METHOD
         compare_recall(origin, grader, val or held + calibration, metrics, report)
+        if len(calibration) < LEAST_CALIBRATION_IMAGES:
+            metrics["remarks"].append("The confidence is calibrated on the old geometry only.")
+            report.details.append(metrics["remarks"][-1])
         if not val:
             metrics["remarks"].append(
                 "These are mostly or all of the old geometry: give --val DIR to score the new one."
@@ -103,6 +104,7 @@ def adapting_job(
         return replace(job, trains=False)
     if settings.METHOD in ("finetune", "target_only"):
         require(len(class_counts(shots)) > 1, f"the method {settings.METHOD} needs labelled shots of several classes")
+        cfg.QUALITY.DISCRIMINANT_SHARE = 0.0  # the read-out would bring the source images back in
         if settings.METHOD == "target_only":
             cfg.MODEL.WEIGHTS = ""
         return replace(job, examples=shots)

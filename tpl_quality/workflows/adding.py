@@ -58,7 +58,7 @@ def adding_job(cfg: CfgNode, source: Run, given: list[Example], val: list[Exampl
         old = known.get(example.facts.digest, example.label)
         require(old == example.label, f"{example.name} is an image that {source.folder} learnt as {old}; take it out")
     given = in_domain([e for e in given if e.facts.digest not in known], max(example.domain for example in carried))
-    training, calibration = split_calibration(cfg, given)
+    training, calibration = split_calibration(cfg, given, source)
     rehearse = max(counts[name] for name in new) if settings.REHEARSE < 0 else settings.REHEARSE
     rehearsed = bounded(carried, rehearse, max(cfg.SEED, 0)) if rehearse else carried
     job = Job(

@@ -39,7 +39,7 @@ def benchmark(
 ) -> str:
     """`data` and `target` each hold train/ and test/, with class folders inside. Returns the tables as Markdown.
 
-    Run it again with the same `out` to go on, or to add seeds, shots and parts.
+    Finished runs below `out` are reused, so run it again to go on or to widen it. The tables show what was asked for.
     """
     folder = Path(out)
     claim_outputs(folder, [TABLES, REPORT], overwrite=(folder / SUMMARY).exists())
@@ -57,7 +57,7 @@ def benchmark(
         book.training()
     if "novelty" in parts:
         book.novelty(held_out or classes)
-    if "add-class" in parts:
+    if {"add-class", "add-class-baseline"} & set(parts):
         book.adding(held_out or classes, shots, "add-class-baseline" in parts)
     if target and "adapt" in parts:
         book.adapting(*_read_domain(target), adapt_shots)
@@ -142,7 +142,7 @@ class _Book:
 
     def adding(self, held_out: Sequence[str], shots: Sequence[int], with_baseline: bool) -> None:
         experiments, rows = self.experiments, []
-        makers = {"two stages": experiments.add_class} | (
+        makers = {"add-class": experiments.add_class} | (
             {"baseline": experiments.add_class_baseline} if with_baseline else {}
         )
         results = self.results["add_class"] = {}

@@ -28,6 +28,7 @@ def calibrate(
     trained: Mapping[str, int] | None,
     rehearsal: Sequence[Example],
     calibration: Sequence[Example],
+    unlabelled: Sequence[Example],
 ) -> tuple[GraderSettings, np.ndarray]:
     """Set the model's buffers. Returns the prediction settings, and z of the rehearsal images.
 
@@ -36,13 +37,19 @@ def calibrate(
     labels = label_indices(rehearsal, settings.classes)
     pooled, z = run_network(TorchNetwork(EmbeddingNetwork(model)), settings, rehearsal)
     centres = np.stack([pooled[labels == k].mean(0) for k in range(len(settings.classes))])
-    spread = (pooled - centres[labels]).std(0)
+    alone = len(rehearsal) == len(centres)  # with one image a class, only the spread between classes is known
+    spread = (pooled if alone else pooled - centres[labels]).std(0)
     model.centres.copy_(torch.from_numpy(centres))
     model.spread.copy_(torch.from_numpy(spread + 0.1 * spread.mean() + 1e-6))
     if trained:
         counts = np.array([trained.get(name, 1) for name in settings.classes])
         _set_readout(cfg, model, pooled, z, labels, counts)
     usual = float(np.percentile(model.distance(torch.from_numpy(pooled).to(model.spread)).cpu().numpy(), 99))
+    usual = max(usual, 1.0)
+    if unlabelled:  # they are what is usual in their geometry
+        usual = max(
+            usual, float(np.percentile(run_network(TorchNetwork(GradingNetwork(model)), settings, unlabelled)[1], 99))
+        )
     if len(calibration) < LEAST_CALIBRATION_IMAGES:
         # Trained-on images lie close to their own class's centre, and the fewer they are, the closer.
         return replace(settings, usual_distance=round(usual * (2 + 20 / len(rehearsal)), 3)), z

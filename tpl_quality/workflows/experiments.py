@@ -110,7 +110,12 @@ class Experiments:
     def add_class_baseline(self, seed: int, new: str, shots: int) -> Run:
         """The paper's baseline: training from ImageNet weights on the imbalanced set, with no rebalancing."""
         examples = [example for example in self.train if example.label != new] + self._shots_of(new, shots, seed)
-        plain = {"QUALITY.BALANCED": False, "QUALITY.RARE_CLASS_BOOST": 0.0, "QUALITY.SAMPLE.ALWAYS_TRAIN": shots}
+        plain = {
+            "QUALITY.BALANCED": False,
+            "QUALITY.RARE_CLASS_BOOST": 0.0,
+            "QUALITY.DISCRIMINANT_SHARE": 0.0,
+            "QUALITY.SAMPLE.ALWAYS_TRAIN": shots,
+        }
         return self._train(examples, self._place(seed, "baseline", new, shots), seed, **plain)
 
     def adapt(self, seed: int, pool: list[Example], shots: int) -> dict[str, Run]:

@@ -41,7 +41,7 @@ class Job:
     examples: list[Example]  # side A of the pairs
     kept: list[Example]  # the trained-on images that the run's sample is drawn from
     calibration: list[Example]
-    fresh: list[Example]  # the labelled images that the novelty test has not met yet
+    fresh: list[Example]  # the labelled images that this step was given, which join the novelty test
     val: list[Example] | None = None
     source: Run | None = None
     partners: list[Example] = field(default_factory=list)  # images that occur only on side B
@@ -100,8 +100,13 @@ class Job:
         rehearsal = bounded(self.kept, sample.REHEARSAL, cfg.SEED)
         calibration = bounded(self.calibration, sample.CALIBRATION, cfg.SEED)
         counts = class_counts([*self.examples, *self.partners])
+        unlabelled = bounded(
+            [example for example in self.partners if example.label is None], sample.REHEARSAL, cfg.SEED
+        )
         trained = counts if self.trains else None
-        settings, z = calibrate(cfg, model, grader_settings(cfg, self.classes), trained, rehearsal, calibration)
+        settings, z = calibrate(
+            cfg, model, grader_settings(cfg, self.classes), trained, rehearsal, calibration, unlabelled
+        )
         grader = build_grader(model, settings)
         remarks = [f"Trained on {sum(counts.values())} images of {', '.join(self.classes)}."]
         if not settings.good_classes:
@@ -122,11 +127,18 @@ class Job:
         held = class_counts(calibration)
         rows = [[name, counts.get(name, 0), held.get(name, 0)] for name in self.classes]
         report.table("Images", ["Class", "Trained on", "Held out for calibration"], rows)
+        met = set(self.source.manifest["training_images"] if self.source else ())
+        known = self.source.classes if self.source else []
+        fresh = [example for example in self.fresh if example.facts.digest not in met or example.label not in known]
+        if unlabelled and not self.fresh:
+            metrics["novelty_caveat"] = (
+                "the run was adapted with no labels, so batches of the new geometry may look new"
+            )
         files = {
             WEIGHTS: serialise(model.state_dict()),
             CONFIG: cfg.dump(),
             REHEARSAL: pack(rehearsal, settings.size),
             CALIBRATION: pack(calibration, settings.size),
-            **reference.files(settings, self.fresh, z, label_indices(rehearsal, self.classes)),
+            **reference.files(settings, fresh, z, label_indices(rehearsal, self.classes)),
         }
         return writer.finish(asdict(settings), files, seen, metrics, report.html())

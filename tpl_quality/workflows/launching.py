@@ -7,7 +7,7 @@ from typing import Any
 from detectron2.data import MetadataCatalog
 from detectron2.utils import comm
 
-from cwcn.core.config import datasets_root, load_config
+from cwcn.core.config import datasets_root, load_config, tell_unused
 from cwcn.core.errors import require, require_choice
 
 from ..config import add_quality_config
@@ -33,11 +33,12 @@ def run_config(path: Path, overrides: Mapping[str, Any], *, eval_only: bool, res
     workflow, tests, model = cfg.QUALITY.WORKFLOW, list(map(folder_named, cfg.DATASETS.TEST)), cfg.MODEL.WEIGHTS
     require_choice("QUALITY.WORKFLOW", workflow, ("train", "add_class", "adapt", "novelty"))
     require(tests or not (eval_only or workflow == "novelty"), "set DATASETS.TEST to the folder(s) to test")
+    if eval_only or workflow == "novelty":
+        tell_unused(overrides, ("QUALITY.NOVELTY.METHOD", "QUALITY.NOVELTY.FALSE_ALARM_RATE"))
     if workflow == "novelty":
         require(model, "set MODEL.WEIGHTS to a run folder")
-        results = check_batches(
-            model, tests, method=cfg.QUALITY.NOVELTY.METHOD, out=cfg.OUTPUT_DIR, overwrite=overwrite
-        )
+        novelty = {"method": cfg.QUALITY.NOVELTY.METHOD, "false_alarm_rate": cfg.QUALITY.NOVELTY.FALSE_ALARM_RATE}
+        results = check_batches(model, tests, out=cfg.OUTPUT_DIR, overwrite=overwrite, **novelty)
         print(*map(describe, results), sep="\n")
         return
     if not eval_only:

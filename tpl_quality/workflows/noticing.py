@@ -1,5 +1,6 @@
 """Asking whether batches hold a class that a run does not know."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from ..novelty.outcome import Outcome
 from ..passes import run_prepared
 from .building import load_model
 from .loading import TASK
-from .references import METHODS, NoveltyReference
+from .references import METHODS, NoveltyReference, require_testable_rate
 
 RESULTS = "novelty.json"
 MOST_UNUSUAL = 5
@@ -29,10 +30,12 @@ MOST_UNUSUAL = 5
 class NoveltyChecker:
     """A run's novelty test, loaded once for any number of batches."""
 
-    def __init__(self, run: Run, method: str | None = None) -> None:
+    def __init__(self, run: Run, method: str | None = None, false_alarm_rate: float | None = None) -> None:
         cfg, model = load_model(run)
         novelty, reference = cfg.QUALITY.NOVELTY, NoveltyReference.open(cfg, run)
-        self.method, self.false_alarm_rate = method or novelty.METHOD, novelty.FALSE_ALARM_RATE
+        self.method, self.false_alarm_rate = method or novelty.METHOD, false_alarm_rate or novelty.FALSE_ALARM_RATE
+        self.caveat = run.metrics.get("novelty_caveat", "")
+        require_testable_rate(self.false_alarm_rate)
         require_choice("--method", self.method, METHODS)
         self.settings, arrays = read_settings(GraderSettings, run.manifest, run.folder), reference.arrays
         self.test: Any
@@ -51,9 +54,13 @@ class NoveltyChecker:
     def features(self, images: Sequence[ImageLike]) -> np.ndarray:
         return run_prepared(self.network, (self.settings.prepare(read_image(i), image_name(i)) for i in images))[-1]
 
-    def check(self, batch: PathLike | Sequence[ImageLike]) -> dict[str, Any]:
-        """`batch` is a folder, or a list of files, PIL images or arrays."""
-        images: Sequence[Any] = find_images([batch]) if isinstance(batch, str | Path) else batch  # type: ignore[assignment]
+    def check(self, batch: ImageLike | Sequence[ImageLike]) -> dict[str, Any]:
+        """`batch` is a folder, one image, or a list of files, PIL images or arrays."""
+        images: Sequence[ImageLike]
+        if isinstance(batch, str | os.PathLike):
+            images = find_images([batch])
+        else:
+            images = batch if isinstance(batch, Sequence) else [batch]
         require(len(images), "the batch holds no images")
         outcome: Outcome = self.test(self.features(images))
         names = [str(image) if isinstance(image, str | Path) else str(index) for index, image in enumerate(images)]
@@ -64,17 +71,17 @@ class NoveltyChecker:
             "images": len(images),
             "method": self.method,
             "false_alarm_rate": self.false_alarm_rate,
-            "rate_promised": not outcome.caveat,
-            "caveat": outcome.caveat,
+            "rate_promised": not (outcome.caveat or self.caveat),
+            "caveat": outcome.caveat or self.caveat,
             **outcome.details,
             "most_unusual": [names[index] for index in np.argsort(-outcome.scores, kind="stable")[:MOST_UNUSUAL]],
             "scores": {name: round(float(score), 3) for name, score in zip(names, outcome.scores, strict=True)},
         }
 
 
-def load_novelty(run: PathLike, method: str | None = None) -> NoveltyChecker:
+def load_novelty(run: PathLike, method: str | None = None, false_alarm_rate: float | None = None) -> NoveltyChecker:
     require(Path(run).suffix.lower() != ".onnx", "the novelty test needs the run folder, not an exported file")
-    return NoveltyChecker(Run.open(run, TASK), method)
+    return NoveltyChecker(Run.open(run, TASK), method, false_alarm_rate)
 
 
 def check_batches(
@@ -82,6 +89,7 @@ def check_batches(
     batches: PathLike | Sequence[PathLike],
     *,
     method: str | None = None,
+    false_alarm_rate: float | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
 ) -> list[dict[str, Any]]:
@@ -90,7 +98,7 @@ def check_batches(
     given = [batches] if isinstance(batches, str | Path) else batches
     for path in as_paths(batches):
         require(path.exists(), f"{path}: no such folder; check the path")
-    checker = load_novelty(run, method)
+    checker = load_novelty(run, method, false_alarm_rate)
     results = [checker.check(batch) for batch in given]  # type: ignore[union-attr]
     if folder:
         write_json(folder / RESULTS, results)

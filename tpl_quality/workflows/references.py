@@ -25,6 +25,10 @@ METHODS = ("batch_mean", "paper")
 MOST_A_CLASS = 400
 
 
+def require_testable_rate(rate: float) -> None:
+    require(0.005 <= rate < 1, f"the false-alarm rate must lie between 0.005 and 1; got {rate}")
+
+
 class NoveltyReference:
     """The frozen network, and its features of the known images. `keys` holds each one's (domain, class index)."""
 
@@ -37,7 +41,7 @@ class NoveltyReference:
         novelty = cfg.QUALITY.NOVELTY
         require_choice("QUALITY.NOVELTY.METHOD", novelty.METHOD, METHODS)
         require(novelty.RUN_LENGTH >= 1, "QUALITY.NOVELTY.RUN_LENGTH must be at least 1")
-        require(0.005 <= novelty.FALSE_ALARM_RATE < 1, "QUALITY.NOVELTY.FALSE_ALARM_RATE lies between 0.005 and 1")
+        require_testable_rate(novelty.FALSE_ALARM_RATE)
         with seeded(cfg.SEED):
             frozen = FrozenFeatures(cfg, "" if source else cfg.QUALITY.NETWORK.PRETRAINED)
         if source:

@@ -10,7 +10,7 @@ from cwcn.core.images import choose_white_level
 from cwcn.core.runs import Run
 
 from ..data.folders import Example, class_counts, read_class_folders
-from ..data.sample import hold_out
+from ..data.sample import hold_out, without
 from .building import configure
 from .job import Job
 
@@ -33,12 +33,18 @@ def train(
     return training_job(cfg, read_class_folders(data), read_class_folders(val) if val else None).run(resume, overwrite)
 
 
-def split_calibration(cfg: CfgNode, examples: list[Example]) -> tuple[list[Example], list[Example]]:
+def split_calibration(
+    cfg: CfgNode, examples: list[Example], source: Run | None = None
+) -> tuple[list[Example], list[Example]]:
+    """Images that `source` has already met are never held out."""
     sample = cfg.QUALITY.SAMPLE
     require(
         sample.REHEARSAL > 0 and sample.ALWAYS_TRAIN > 0, "QUALITY.SAMPLE.REHEARSAL and ALWAYS_TRAIN must be at least 1"
     )
-    return hold_out(examples, sample.CALIBRATION_SHARE, sample.CALIBRATION, sample.ALWAYS_TRAIN, max(cfg.SEED, 0))
+    met = set(source.manifest["training_images"] if source else ())
+    unmet = [example for example in examples if example.facts.digest not in met]
+    held = hold_out(unmet, sample.CALIBRATION_SHARE, sample.CALIBRATION, sample.ALWAYS_TRAIN, max(cfg.SEED, 0))[1]
+    return without(examples, held), held
 
 
 def training_job(cfg: CfgNode, examples: list[Example], val: list[Example] | None) -> Job:

@@ -83,5 +83,6 @@ def _read_box(name: str, annotation: dict[str, Any]) -> Box:
         box = enclose(name, [value for polygon in outline for value in polygon])
     else:
         raise ValueError("it has neither a bbox nor a segmentation")
-    crowd = annotation.get("iscrowd") in (1, "1")
+    # CVAT, known by its `occluded` attribute, sets iscrowd on every brush mask, which is an ordinary defect.
+    crowd = annotation.get("iscrowd") in (1, "1") and "occluded" not in (annotation.get("attributes") or {})
     return box._replace(crowd=crowd, area=number(annotation.get("area") or 0) or None)

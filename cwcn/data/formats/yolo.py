@@ -1,13 +1,13 @@
 """YOLO: one text file an image, and the class names in a file of their own."""
 
-import os
+import re
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import yaml
 
 from ...core.errors import UserError, first_line, require
-from ...core.files import read_text
+from ...core.files import absolute, read_bytes, read_text
 from ...core.problems import Problems
 from ..records import Box
 from .entry import Entry, enclose, number, reporting, text
@@ -22,6 +22,42 @@ class YoloProject:
     names: dict[int, str]
     places: dict[Path, str] = field(default_factory=dict)  # image folders or list files, with their split
     has_keypoints: bool = False
+
+
+def is_project_file(path: Path) -> bool:
+    return path.name in NAME_FILES or path.suffix.lower() in (".yaml", ".yml", ".names")
+
+
+def looks_like_labels(path: Path) -> bool:
+    """Whether a text file starts with a line of five or more numbers."""
+    return bool(re.match(rb"\W*\d[\d.]*([ \t]+-?[\d.,e-]+){4}", read_bytes(path)[:200]))
+
+
+def label_folder(images: Path) -> Path:
+    """As Ultralytics has it: the last `images` in the path becomes `labels`."""
+    parts = list(images.parts)
+    if "images" in parts:
+        parts[len(parts) - 1 - parts[::-1].index("images")] = "labels"
+    return Path(*parts)
+
+
+class ProjectFinder:
+    """Finds the class names for label files. A project that the user named applies to all of them."""
+
+    def __init__(self, named: YoloProject | None) -> None:
+        self.named = named
+        self._known: dict[Path, YoloProject | None] = {}
+
+    def nearest(self, folder: Path) -> YoloProject | None:
+        return self.named or next(filter(None, map(self.in_folder, [folder, *folder.parents[:3]])), None)
+
+    def in_folder(self, folder: Path) -> YoloProject | None:
+        if folder not in self._known:
+            usual = [folder / name for name in NAME_FILES if (folder / name).is_file()]
+            others = [] if usual else [file for file in folder.glob("*.y*ml") if b"names:" in read_bytes(file)]
+            found = usual or others * (len(others) == 1)
+            self._known[folder] = read_project(found[0]) if found else None
+        return self._known[folder]
 
 
 def read_project(path: Path) -> YoloProject:
@@ -43,11 +79,13 @@ def read_project(path: Path) -> YoloProject:
         places = content.get(split) or []
         for place in places if isinstance(places, list) else [places]:
             given = place.replace("\\", "/") if isinstance(place, str) else ""
-            # Roboflow writes ../train/images for a folder that lies beside this file.
-            options = (path.parent / given.removeprefix("../"), path.parent / top / given, path.parent / given)
-            found = next((option for option in options if given and option.exists()), None)
+            # Its own folder first, since the export may have been copied, and Roboflow writes ../train/images.
+            parts = [part for part in PurePosixPath(given).parts if part not in ("/", "..")]
+            tails = [path.parent.joinpath(*parts[start:]) for start in range(max(1, len(parts) - 1))]
+            options = (tails[0], path.parent / top / given, path.parent / given)
+            found = next((p for p in (*tails * Path(given).is_absolute(), *options) if given and p.exists()), None)
             if found:
-                project.places[Path(os.path.normpath(found))] = split
+                project.places[absolute(found)] = split
     return project
 
 

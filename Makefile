@@ -21,6 +21,5 @@ $(READY): environment.yml setup.py pyproject.toml
 	$(PYTHON) -m venv .env-installer
 	.env-installer/bin/python -m pip install --quiet "py-rattler==0.30.*" "pyyaml==6.*"
 	.env-installer/bin/python tools/make_env.py environment.yml .env
-	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --root-user-action=ignore --editable .
 	rm -rf .env-installer
 	touch $@

@@ -28,3 +28,5 @@ dependencies:
   - hypothesis 6.*
   - ruff 0.16.*
   - mypy 1.20.*
+  - pip:
+      - openvino==2026.*

@@ -8,6 +8,7 @@ from .core.console import (
     EXIT_ERROR,
     Commands,
     Parser,
+    add_export_options,
     add_output,
     add_overrides,
     add_prediction_options,
@@ -94,7 +95,7 @@ def _calibrate(options: Options) -> None:
 def _export(options: Options) -> None:
     from .workflows.exporting import export
 
-    path = export(options.run, **named(options, "out", "check_images", "overwrite"))
+    path = export(options.run, **named(options, "out", "exact", "check_images", "overwrite"))
     print(f"Wrote {path}. Its detections match the run's.")
 
 
@@ -180,8 +181,7 @@ def build_commands() -> Commands:
     command.add_argument("--flips", action="store_true", help=flips_help)
 
     command = commands.add("export", _export, "write one ONNX file that predicts without torch")
-    command.add_argument("run", metavar="RUN")
-    add_output(command, "FILE.onnx", "the file to write")
+    add_export_options(command)
     command.add_argument(
         "--check-images", nargs="+", default=[], metavar="PATH", help="also compare on your own images"
     )

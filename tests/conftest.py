@@ -32,7 +32,7 @@ def detector_run(chips, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def exported_detector(detector_run):
-    return cwcn.export(detector_run.folder, out=detector_run.folder.with_name("detector.onnx"))
+    return cwcn.export(detector_run.folder, out=detector_run.folder.with_name("detector.onnx"), exact=True)
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from typing import Any
 
 from cwcn.core.console import (
     Commands,
+    add_export_options,
     add_output,
     add_overrides,
     add_prediction_options,
@@ -95,7 +96,7 @@ def _novelty(options: Options) -> None:
 def _export(options: Options) -> None:
     from .workflows.exporting import export
 
-    print(f"Wrote {export(options.run, **named(options, 'out', 'overwrite'))}. Its outputs match the run's.")
+    print(f"Wrote {export(options.run, **named(options, 'out', 'exact', 'overwrite'))}. Its outputs match the run's.")
 
 
 def _benchmark(options: Options) -> None:
@@ -160,8 +161,7 @@ def build_commands() -> Commands:
     add_training_options(command)
 
     command = commands.add("export", _export, "write one ONNX file that predicts without torch")
-    command.add_argument("run", metavar="RUN")
-    add_output(command, "FILE.onnx", "the file to write")
+    add_export_options(command)
 
     command = commands.add("benchmark", _benchmark, "regenerate the paper's experiments; run it again to go on")
     command.add_argument("data", metavar="DIR", help="holds train/ and test/, each with class folders")

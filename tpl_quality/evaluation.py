@@ -23,14 +23,12 @@ CONFIDENCE_BINS = 5
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     """The T at which the top class's probability best predicts whether it is right.
 
-    The targets are Platt's, just inside 0 and 1, so that a small set with no error does not claim certainty.
+    It is the highest T whose log-likelihood is within 1 of the best, so a small set with no error claims no certainty.
     """
-    right = logits.argmax(1) == labels
-    targets = np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2))
-    temperatures = np.geomspace(0.1, 20, 200)
-    confidence = softmax(logits / temperatures[:, None, None]).max(2).clip(1e-9, 1 - 1e-9)
-    likelihood = (targets * np.log(confidence) + (1 - targets) * np.log1p(-confidence)).sum(1)
-    return round(float(temperatures[likelihood.argmax()]), 4)
+    temperatures = np.geomspace(0.01, 30, 300)
+    confidence = softmax(logits / temperatures[:, None, None]).max(2).clip(1e-6, 1 - 1e-6)
+    likelihood = np.log(np.where(logits.argmax(1) == labels, confidence, 1 - confidence)).sum(1)
+    return round(float(temperatures[likelihood >= likelihood.max() - 1][-1]), 4)
 
 
 def summarise(metrics: dict[str, Any]) -> list[str]:

@@ -79,6 +79,12 @@ def add_overrides(command: Parser) -> None:
     command.add_argument("overrides", nargs="*", default=[], metavar="KEY VALUE", help="such as SOLVER.MAX_ITER 500")
 
 
+def add_export_options(command: Parser) -> None:
+    command.add_argument("run", metavar="RUN")
+    add_output(command, "FILE.onnx", "the file to write")
+    command.add_argument("--exact", action="store_true", help="always run in float32, at about half the speed")
+
+
 def add_prediction_options(command: Parser, what: str) -> None:
     command.add_argument("model", metavar="MODEL", help="a run folder or an exported .onnx file")
     command.add_argument("paths", nargs="+", metavar="PATH", help="images, videos or folders")

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from .errors import require
-from .files import PathLike, refuse_existing
+from .files import PathLike, refuse_existing, write_file
 from .onnx_runtime import METADATA_KEY
 from .runs import Run
 
@@ -25,7 +25,7 @@ def claim_export(out: PathLike, overwrite: bool) -> Path:
     return Path(out)
 
 
-def trace(module: nn.Module, example: np.ndarray, axes: Mapping[int, str], outputs: Sequence[str], run: Run) -> bytes:
+def trace(module: nn.Module, example: np.ndarray, axes: Mapping[int, str], outputs: Sequence[str]) -> bytes:
     """`axes` names the input's dimensions that may vary."""
     traced = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
@@ -40,7 +40,14 @@ def trace(module: nn.Module, example: np.ndarray, axes: Mapping[int, str], outpu
             opset_version=OPSET,
             dynamo=False,
         )
-    model = onnx.load_from_string(traced.getvalue())
+    return traced.getvalue()
+
+
+def write_export(path: Path, graph: bytes, run: Run, fast: bool) -> Path:
+    """`fast` lets the file run on OpenVINO; else it runs on ONNX Runtime."""
+    model = onnx.load_from_string(graph)
     header = {key: run.manifest[key] for key in ("format", "task", "version", "model", "training_images")}
+    header["runtime"] = "openvino" if fast else "onnxruntime"
     onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(header)})
-    return model.SerializeToString()
+    write_file(path, model.SerializeToString())
+    return path

@@ -43,7 +43,7 @@ def load_run_model(run: Run, add_keys: Callable[[CfgNode], None]) -> tuple[CfgNo
 
 
 class TorchNetwork:
-    """Runs in float32, so that a verdict is the same on every machine and in an exported file."""
+    """Runs in float32, so that a verdict is the same on every machine."""
 
     def __init__(self, module: nn.Module) -> None:
         keep_freed_memory()

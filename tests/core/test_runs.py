@@ -17,6 +17,7 @@ from filelock import FileLock
 import cwcn
 import tpl_quality
 from cwcn import UserError
+from cwcn.core.onnx_runtime import OnnxNetwork, OpenVinoNetwork
 from cwcn.core.trainer import PairTrainer
 from tests.helpers import ROOT, TOY, TOY_QUALITY, TOY_RCNN, TOY_STEPS, read_csv, run_python, weights_of, words
 
@@ -234,8 +235,10 @@ def test_names_stay_text_in_csv(trained, tmp_path, monkeypatch):
     assert [row["file"] for row in read_csv(tmp_path / "out" / trained.table)] == ["'=1+1.png", names[1]]
 
 
-def test_an_export_predicts_alike_without_torch(trained, tmp_path):
-    exported = trained.api.export(trained.run.folder, out=tmp_path / "model.onnx")
+@pytest.mark.parametrize(("exact", "tolerance"), [(True, 1e-3), (False, 0.06)])
+def test_an_export_predicts_alike_without_torch(trained, exact, tolerance, tmp_path):
+    exported = trained.api.export(trained.run.folder, out=tmp_path / "model.onnx", exact=exact)
+    assert isinstance(trained.api.load(exported).network, OnnxNetwork if exact else OpenVinoNetwork)
     script = (
         "import sys; sys.modules.update(torch=None, detectron2=None, timm=None);"
         f"from {trained.api.__name__}.cli import main; sys.exit(main())"
@@ -246,18 +249,25 @@ def test_an_export_predicts_alike_without_torch(trained, tmp_path):
     for ours, theirs in zip(*(read_csv(tmp_path / side / trained.table) for side in ("onnx", "torch")), strict=True):
         number = "score" if "score" in ours else "confidence"
         assert (ours["label"], ours["verdict"]) == (theirs["label"], theirs["verdict"])
-        assert float(ours[number]) == pytest.approx(float(theirs[number]), abs=1e-3)
+        assert float(ours[number]) == pytest.approx(float(theirs[number]), abs=tolerance)
     assert b"\x89PNG" not in exported.read_bytes()
     result = run_python("-c", script, "predict", trained.run.folder, trained.images, "--out", tmp_path / "none")
     assert result.returncode == 2 and "Detectron2" in result.stderr and "Traceback" not in result.stderr
 
 
 def test_an_export_that_differs_is_not_written(trained, tmp_path, monkeypatch):
-    call = cwcn.core.onnx_runtime.OnnxNetwork.__call__
+    call = OnnxNetwork.__call__
     monkeypatch.setattr("cwcn.core.onnx_runtime.OnnxNetwork.__call__", lambda self, array: call(self, array * 0.8))
     with pytest.raises(UserError, match="differ from the run's"):
         trained.api.export(trained.run.folder, out=tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_that_moves_in_bf16_is_exported_exact(trained, tmp_path, monkeypatch):
+    call = OpenVinoNetwork.__call__
+    monkeypatch.setattr(OpenVinoNetwork, "__call__", lambda self, array: call(self, array * 0))
+    exported = trained.api.export(trained.run.folder, out=tmp_path / "model.onnx")
+    assert isinstance(trained.api.load(exported).network, OnnxNetwork)
 
 
 @pytest.mark.parametrize("model", ["run", "model.onnx"])
@@ -268,7 +278,9 @@ def test_stored_models_of_format_1_open_and_predict_as_they_did(api, name, model
     result = api.load(folder / model).predict(folder / "synthetic.png")
     best = result.candidates[0] if api is cwcn else result
     assert (best.label, result.verdict) == (expected["label"], expected["verdict"])
-    assert (best.score if api is cwcn else best.confidence) == pytest.approx(expected["score"], abs=1e-3)
+    assert (best.score if api is cwcn else best.confidence) == pytest.approx(
+        expected["score"], abs=1e-3 if model == "run" else 0.05
+    )
 
 
 def test_stored_runs_of_format_1_can_be_built_on(chips, parts, tmp_path):

@@ -64,6 +64,12 @@ def test_temperature_recovers_a_known_overconfidence():
     assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.15)
 
 
+def test_temperature_trusts_a_close_class_that_is_always_right_but_claims_no_certainty():
+    logits = np.array([[30.0, 0]] * 40 + [[0, 1]] * 10)
+    confidence = softmax(logits / fit_temperature(logits, logits.argmax(1)), 1).max(1)
+    assert 0.85 < confidence.min() < 0.95
+
+
 def test_the_papers_vote_threshold_is_3_for_20_images():
     rng = np.random.default_rng(0)
     labels = np.arange(600) % 3

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +19,9 @@ IMAGES = 20
 
 def _stock_faster_rcnn(classes: int) -> torch.nn.Module:
     """Detectron2's own R50-FPN recipe with 100 proposals. It is untrained, which costs no time: it finds little."""
-    from detectron2 import model_zoo
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # it imports pkg_resources
+        from detectron2 import model_zoo
     from detectron2.modeling import build_model
 
     cfg = model_zoo.get_config("COCO-Detection/faster_rcnn_R_50_FPN_1x.yaml")

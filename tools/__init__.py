@@ -1,0 +1,1 @@
+"""Scripts. A package, so that it wins over the `tools` that Detectron2 installs."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..core.gelu import Gelu
 from .exchange import Exchange
 from .wavelet import WTConv2d
 
@@ -42,11 +43,12 @@ class Mlp(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.fc1 = nn.Conv2d(channels, 4 * channels, 1)
+        self.act = Gelu()
         self.fc2 = nn.Conv2d(4 * channels, channels, 1)
 
     def forward(self, x: Tensor, scale: Tensor) -> Tensor:
         assert self.fc2.bias is not None
-        return F.conv2d(F.gelu(self.fc1(x)), self.fc2.weight * scale.view(-1, 1, 1, 1), self.fc2.bias * scale)
+        return F.conv2d(self.act(self.fc1(x)), self.fc2.weight * scale.view(-1, 1, 1, 1), self.fc2.bias * scale)
 
 
 class Block(nn.Module):

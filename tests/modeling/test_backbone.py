@@ -5,6 +5,7 @@ from detectron2.config import get_cfg
 from detectron2.modeling import build_backbone
 
 from cwcn import UserError, add_cwcn_config
+from cwcn.core.gelu import Gelu, use_fast_gelu
 from cwcn.modeling import Exchange, WTConv2d, WTConvNeXt
 from cwcn.modeling.pretrained import describe_weights, load_pretrained
 from cwcn.modeling.wtconvnext import VARIANTS
@@ -116,3 +117,17 @@ def test_registered_backbones_cross_only_when_the_loader_pairs(name, outputs):
         backbone = build_backbone(cfg)
         assert [m.exchange for m in backbone.modules() if isinstance(m, WTConvNeXt)] == [mode]
         assert list(backbone(torch.randn(2, 3, 64, 64))) == outputs
+
+
+def test_the_fast_gelu_changes_no_value_or_gradient_of_a_timm_network():
+    network = timm.create_model("convnext_atto").to(memory_format=torch.channels_last)
+    x, results = torch.randn(2, 3, 64, 96).contiguous(memory_format=torch.channels_last).requires_grad_(), []
+    for block in network.modules():
+        if getattr(block, "gamma", None) is not None:
+            torch.nn.init.ones_(block.gamma)  # the usual 1e-6 would hide the activations
+    for _ in range(2):
+        y = network(x)
+        results.append((y, torch.autograd.grad(y.square().sum(), x)))
+        use_fast_gelu(network)
+    assert sum(isinstance(layer, Gelu) for layer in network.modules()) == 12
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)

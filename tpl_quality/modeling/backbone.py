@@ -11,6 +11,7 @@ from detectron2.modeling import BACKBONE_REGISTRY, Backbone
 from torch import Tensor, nn
 
 from cwcn.core.errors import require
+from cwcn.core.gelu import use_fast_gelu
 from cwcn.core.weights import create_timm_model, load_whole, read_weights
 
 SETTING = "QUALITY.NETWORK.PRETRAINED"
@@ -27,6 +28,7 @@ class TimmStages(Backbone):
         network: Any = create_timm_model(name, pretrained == "auto", SETTING, features_only=True, out_indices=indices)
         if pretrained not in ("auto", ""):
             _load_file(network, name, Path(pretrained))
+        use_fast_gelu(network)
         self.network = network
         self._out_features = [f"stage{stage}" for stage in sorted(set(stages))]
         self._out_feature_channels = dict(zip(self._out_features, network.feature_info.channels(), strict=True))

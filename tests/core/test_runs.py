@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -104,7 +105,8 @@ def test_a_killed_process_resumes_to_the_same_weights(package, stop, chips, part
     )
     settings, out = toy | {"SOLVER.MAX_ITER": 30, "SOLVER.CHECKPOINT_PERIOD": 1}, tmp_path / "killed"
     command = [sys.executable, "-m", package, "train", str(data), "--out", str(out), *words(settings)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as process:
         while process.poll() is None and len(list(out.glob("checkpoints/step_*"))) < 2:
             time.sleep(0.002)
         process.send_signal(stop)

@@ -13,6 +13,7 @@ def add_quality_config(cfg: CfgNode) -> None:
     quality = cfg.QUALITY = CfgNode()
     quality.WORKFLOW = "train"  # what tools/train_net.py does: train, add_class, adapt or novelty
     quality.NUM_CLASSES = 0  # set from the data
+    quality.NUM_GEOMETRIES = 1  # set from the data: each adaptation with labelled shots adds one
     # The classes whose verdict is OK, in any letter case. All others are NG.
     quality.GOOD_CLASSES = ("good", "ok", "pass", "normal")
     quality.REVIEW_BELOW = 0.6  # a less confident image is REVIEW

@@ -23,11 +23,15 @@ def run_prepared(network: Network, images: Iterable[np.ndarray]) -> list[np.ndar
     return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
 
 
-def run_network(network: Network, settings: GraderSettings, examples: Sequence[Example]) -> list[np.ndarray]:
+def run_network(
+    network: Network, settings: GraderSettings, examples: Sequence[Example], mirrored: tuple[int, ...] = ()
+) -> list[np.ndarray]:
+    """`mirrored` names the image axes to flip."""
+
     def prepared() -> Iterator[np.ndarray]:
         for _, image in map_ahead(lambda example: settings.prepare(example.pixels(), example.name), examples):
             if isinstance(image, UserError):
                 raise image
-            yield image
+            yield np.flip(image, mirrored)
 
     return run_prepared(network, progress_bar(prepared(), "looking at images", total=len(examples)))

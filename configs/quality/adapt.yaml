@@ -3,7 +3,6 @@ _BASE_: default.yaml
 QUALITY:
   WORKFLOW: adapt
   ADAPT: {METHOD: dann, LAMBDA: 0.3, TARGET_WEIGHT: 0.5}
-  DISCRIMINANT_SHARE: 0.5
   RARE_CLASS_BOOST: 0.0  # the shots are balanced
 SOLVER:
   BASE_LR: 0.0003

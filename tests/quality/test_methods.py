@@ -12,6 +12,7 @@ from tpl_quality.data.sample import bounded, hold_out
 from tpl_quality.evaluation import fit_temperature
 from tpl_quality.modeling.classifier import consistency_loss, pyramid_pool
 from tpl_quality.modeling.dann import ramp, reverse_gradient
+from tpl_quality.modeling.discriminant import fit_discriminant
 from tpl_quality.novelty import batch_mean
 from tpl_quality.novelty.paper import VoteTest
 
@@ -120,3 +121,18 @@ def test_with_too_few_images_it_says_so(count):
     world = World(0)
     assert "too few images" in world.fit(count)(world.draw(np.zeros(20, int))).caveat
     assert not world.fit(40)(world.draw(np.zeros(20, int))).caveat
+
+
+def test_the_read_out_follows_a_geometry_that_shifts_the_features_past_the_classes():
+    rng, centres = np.random.default_rng(0), 3 * np.eye(3, 20)
+
+    def draw(counts):
+        cells = np.repeat(np.arange(6), np.ravel(counts))
+        shift = np.outer(cells // 3, 4 * centres[0] + 2)  # every part of the second geometry looks like class 0
+        return centres[cells % 3] + shift + rng.normal(0, 0.7, (len(cells), 20)), cells
+
+    counts = np.array([[200, 200, 200], [5, 5, 0]])  # the last class was never seen in the second geometry
+    weights, biases = fit_discriminant(*draw(counts), counts)
+    features, cells = draw(np.full(6, 100))
+    right = (features @ weights.T + biases).argmax(1) == cells
+    assert right.reshape(6, 100).mean(1).min() > 0.9

@@ -33,8 +33,8 @@ class QualityClassifier(nn.Module):
 
     # Prediction adds a linear read-out of the pooled features to the head's logits. These are set after training.
     head_share: Tensor
-    readout: Tensor  # (K, P)
-    offsets: Tensor  # (K,)
+    readout: Tensor  # (G * K, P): a class scores by the geometry in which it fits best
+    offsets: Tensor  # (G * K,)
     centres: Tensor  # (K, P) each class's mean pooled features
     spread: Tensor  # (P,) their deviation within a class
 
@@ -45,6 +45,7 @@ class QualityClassifier(nn.Module):
         backbone: Backbone,
         normalise: Normalise,
         classes: int,
+        geometries: int,
         levels: Sequence[int],
         pooling: Sequence[str],
         width: int,
@@ -67,10 +68,10 @@ class QualityClassifier(nn.Module):
             nn.BatchNorm1d(width),
         )
         self.head = nn.Linear(width, classes)
-        self.features_frozen = False
+        self.features_frozen, self.readout_shape = False, (geometries, classes)
         self.register_buffer("head_share", torch.ones(()))
-        self.register_buffer("readout", torch.zeros(classes, pooled))
-        self.register_buffer("offsets", torch.zeros(classes))
+        self.register_buffer("readout", torch.zeros(geometries * classes, pooled))
+        self.register_buffer("offsets", torch.zeros(geometries * classes))
         self.register_buffer("centres", torch.zeros(classes, pooled))
         self.register_buffer("spread", torch.ones(pooled))
 
@@ -85,6 +86,7 @@ class QualityClassifier(nn.Module):
             "backbone": backbone,
             "normalise": Normalise(cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD),
             "classes": quality.NUM_CLASSES,
+            "geometries": quality.NUM_GEOMETRIES,
             "levels": network.SPP_LEVELS,
             "pooling": network.POOLING,
             "width": network.WIDTH,
@@ -121,7 +123,8 @@ class QualityClassifier(nn.Module):
         return F.cross_entropy(self.head(z).float(), labels, **options) / (labels >= 0).sum().clamp(min=1)
 
     def logits(self, pooled: Tensor, z: Tensor) -> Tensor:
-        return self.head_share * self.head(z) + F.linear(pooled, self.readout, self.offsets)
+        by_geometry = F.linear(pooled, self.readout, self.offsets).view(-1, *self.readout_shape)
+        return self.head_share * self.head(z) + by_geometry.amax(1)
 
     def forward(self, batch: list[dict[str, Any]]) -> Any:
         if not self.training:

@@ -30,8 +30,12 @@ from ..grader import Grader, GraderSettings
 from ..modeling.classifier import GradingNetwork, QualityClassifier
 from .loading import TASK
 
-_BY_CLASS = ("head.", "readout", "offsets", "centres")
-_INHERITED = ("QUALITY.NETWORK.", "QUALITY.NOVELTY.", "QUALITY.GOOD_CLASSES", "QUALITY.REVIEW_BELOW", "MODEL.PIXEL_")
+_BY_CLASS, _BY_GEOMETRY = ("head.", "readout", "offsets", "centres"), ("readout", "offsets")
+_INHERITED = (
+    *(f"QUALITY.{key}" for key in ("NETWORK.", "NOVELTY.", "NUM_GEOMETRIES", "GOOD_CLASSES", "REVIEW_BELOW")),
+    "MODEL.PIXEL_",
+    "INPUT.WHITE_LEVEL",
+)
 
 
 def configure(
@@ -49,8 +53,7 @@ def open_source(cfg: CfgNode, chosen: Mapping[str, Any]) -> Run:
     require(cfg.MODEL.WEIGHTS, "set MODEL.WEIGHTS to the run folder to start from")
     source = Run.open(cfg.MODEL.WEIGHTS, TASK)
     stored = flatten(load_stored_config(add_quality_config, source.file(CONFIG)))
-    inherited = (*_INHERITED, "INPUT.WHITE_LEVEL")
-    apply_settings(cfg, {key: value for key, value in stored if key.startswith(inherited) and key not in chosen})
+    apply_settings(cfg, {key: value for key, value in stored if key.startswith(_INHERITED) and key not in chosen})
     return source
 
 
@@ -59,8 +62,11 @@ def build_model(cfg: CfgNode, source: Run | None = None) -> QualityClassifier:
     model = construct_model(cfg)
     if source:
         state = read_weights(source.file(WEIGHTS))
-        if len(source.classes) != cfg.QUALITY.NUM_CLASSES:
-            state |= {name: value for name, value in model.state_dict().items() if name.startswith(_BY_CLASS)}
+        fresh, same_classes = model.state_dict(), len(source.classes) == cfg.QUALITY.NUM_CLASSES
+        if not same_classes or state["offsets"].shape != fresh["offsets"].shape:
+            state |= {
+                name: fresh[name] for name in fresh if name.startswith(_BY_GEOMETRY if same_classes else _BY_CLASS)
+            }
         load_whole(model, state, source.folder)
     return cast(QualityClassifier, model)
 

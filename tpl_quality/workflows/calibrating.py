@@ -18,6 +18,7 @@ from ..passes import run_network
 
 LEAST_CALIBRATION_IMAGES = 10
 UNUSUAL_MARGIN = 1.25  # beyond the distance that 99% of the known images stay within
+MIRRORS, MOST_MIRRORED = ((0,), (1,), (0, 1)), 100  # the axes; the most images of a geometry
 
 
 @torch.no_grad()
@@ -42,8 +43,7 @@ def calibrate(
     model.centres.copy_(torch.from_numpy(centres))
     model.spread.copy_(torch.from_numpy(spread + 0.1 * spread.mean() + 1e-6))
     if trained:
-        counts = np.array([trained.get(name, 1) for name in settings.classes])
-        _set_readout(cfg, model, pooled, z, labels, counts)
+        _set_readout(cfg, model, settings, rehearsal, (pooled, z), trained)
     usual = float(np.percentile(model.distance(torch.from_numpy(pooled).to(model.spread)).cpu().numpy(), 99))
     usual = max(usual, 1.0)
     if unlabelled:  # they are what is usual in their geometry
@@ -60,16 +60,29 @@ def calibrate(
 
 
 def _set_readout(
-    cfg: CfgNode, model: QualityClassifier, pooled: np.ndarray, z: np.ndarray, labels: np.ndarray, counts: np.ndarray
+    cfg: CfgNode,
+    model: QualityClassifier,
+    settings: GraderSettings,
+    rehearsal: Sequence[Example],
+    embedded: tuple[np.ndarray, np.ndarray],
+    trained: Mapping[str, int],
 ) -> None:
-    share = cfg.QUALITY.DISCRIMINANT_SHARE
-    weights, offsets = (
-        np.zeros(model.readout.shape),
-        cfg.QUALITY.RARE_CLASS_BOOST * np.log(counts.max() / counts),
-    )
+    (pooled, z), share, shape = embedded, cfg.QUALITY.DISCRIMINANT_SHARE, model.readout_shape
+    counts = np.array([trained.get(name, 1) for name in settings.classes])
+    weights: np.ndarray = np.zeros(model.readout.shape)
+    offsets = np.tile(cfg.QUALITY.RARE_CLASS_BOOST * np.log(counts.max() / counts), shape[0])
     if share:
-        weights, biases = fit_discriminant(pooled.astype(float), labels, len(counts))
-        head, own = model.head(torch.from_numpy(z).to(model.spread)).cpu().numpy(), pooled @ weights.T + biases
+        geometries = np.unique([example.domain for example in rehearsal], return_inverse=True)[1]
+        cells = np.ravel_multi_index((geometries, label_indices(rehearsal, settings.classes)), shape)
+        images = np.bincount(cells, minlength=len(offsets)).reshape(shape)
+        # Mirror images show which features vary within a class, where there are too few images to show it.
+        few = np.flatnonzero((images.sum(1)[geometries] <= MOST_MIRRORED) & cfg.QUALITY.AUGMENT.FLIP).tolist()
+        network, scarce = TorchNetwork(EmbeddingNetwork(model)), [rehearsal[index] for index in few]
+        views = [run_network(network, settings, scarce, axes)[0] for axes in MIRRORS if scarce]
+        features = np.concatenate([pooled, *views]).astype(float)
+        weights, biases = fit_discriminant(features, np.concatenate([cells, *[cells[few]] * len(views)]), images)
+        head = model.head(torch.from_numpy(z).to(model.spread)).cpu().numpy()
+        own = (pooled @ weights.T + biases).reshape(-1, *shape).max(1)
         factor = share * np.sqrt(head.var(1).mean() / (own.var(1).mean() + 1e-12))  # to the scale of the head's logits
         weights, offsets = factor * weights, offsets + factor * biases
     model.head_share.fill_(1 - share)

@@ -56,6 +56,9 @@ class Job:
         cfg, source, everything = self.cfg, self.source, [*self.examples, *self.partners]
         cfg.QUALITY.NUM_CLASSES = len(self.classes)
         settle_training(cfg, len(self.examples))
+        rehearsal = bounded(self.kept, cfg.QUALITY.SAMPLE.REHEARSAL, cfg.SEED)
+        if self.trains:
+            cfg.QUALITY.NUM_GEOMETRIES = len({example.domain for example in rehearsal})
         seen = [example.facts.digest for example in [*everything, *self.calibration]]
         seen += source.manifest["training_images"] if source else []
         if self.val:
@@ -86,18 +89,18 @@ class Job:
                 metrics = {"steps": cfg.SOLVER.MAX_ITER, "training_seconds": trainer.fit()}
             if not comm.is_main_process():
                 return Run(writer.folder, {})
-            return self._finish(writer, model.eval(), reference, seen, metrics)
+            return self._finish(writer, model.eval(), reference, rehearsal, seen, metrics)
 
     def _finish(
         self,
         writer: RunWriter,
         model: QualityClassifier,
         reference: NoveltyReference,
+        rehearsal: list[Example],
         seen: list[str],
         metrics: dict[str, Any],
     ) -> Run:
         cfg, sample = self.cfg, self.cfg.QUALITY.SAMPLE
-        rehearsal = bounded(self.kept, sample.REHEARSAL, cfg.SEED)
         calibration = bounded(self.calibration, sample.CALIBRATION, cfg.SEED)
         counts = class_counts([*self.examples, *self.partners])
         unlabelled = bounded(

@@ -54,17 +54,28 @@ def draw_shots(records: Sequence[Record], shots: int, seed: int, all_boxes: bool
 
     By the CD-FSOD benchmark's rule each keeps one box of its class, and its other defects go unlabelled.
     """
+    drawn = draw_by_class(records, shots, seed, all_boxes)
+    for label, mine in drawn.items():
+        require(
+            len(mine) == shots, f"there are images for only {len(mine)} shot(s) of {label}, not {shots}; ask for fewer"
+        )
+    return [record for mine in drawn.values() for record in mine]
+
+
+def draw_by_class(records: Sequence[Record], shots: int, seed: int, all_boxes: bool) -> dict[str, list[Record]]:
+    """As `draw_shots`, but a class with too few images gives those that it has."""
     left = _shuffled(list({record.facts.digest: record for record in records}.values()), seed)
     holding = {label: [r for r in left if label in r.labels] for label in {b for r in left for b in r.labels}}
     chosen: dict[str, list[Record]] = {label: [] for label in sorted(holding, key=lambda n: (len(holding[n]), n))}
     taken: set[str] = set()
-    for count in range(shots):  # round by round, which is what makes the draws nested
+    for _ in range(shots):  # round by round, which is what makes the draws nested
         for label, mine in chosen.items():
             free = [record for record in holding[label] if record.facts.digest not in taken]
-            require(free, f"there are images for only {count} shot(s) of {label}, not {shots}; ask for fewer")
+            if not free:
+                continue
             parts, scenes = [record.part_key for record in mine], [record.scene for record in mine]
             record = min(free, key=lambda r: (parts.count(r.part_key), scenes.count(r.scene)))
             taken.add(record.facts.digest)
             box = min((box for box in record.defects if box.label == label), key=lambda b: _lot(seed, *b.corners))
             mine.append(record if all_boxes else replace(record, boxes=[box]))
-    return [record for label in sorted(chosen) for record in chosen[label]]
+    return dict(sorted(chosen.items()))

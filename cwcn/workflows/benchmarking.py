@@ -19,7 +19,7 @@ from ..core.report import Report, embed_2d, spread, text_table
 from ..core.runs import REPORT, Run
 from ..data.reading import read_dataset
 from ..data.records import Dataset, corner_array
-from ..data.shots import draw_shots
+from ..data.shots import draw_by_class, draw_shots
 from ..deploy.detector import pad_to_grid
 from ..modeling.inference import box_features
 from .building import load_model
@@ -53,37 +53,60 @@ def benchmark(
     saved = "{" in str(data)
     require(not (saved and single_scene), "--single-scene draws its own shots; give a pool as DATA")
     pool, tested = None if saved else read_dataset(data, images), read_dataset(test, images, purpose="test")
+
+    def train_cell(recipe: str, cell: str, seed: int, support: Dataset, scene: str = "") -> Run:
+        (name, *own), scored = recipe.split(), _in_scene(tested, scene)
+        place = folder / "runs" / _plain(recipe) / _plain(f"{cell}_seed{seed}")
+        settings = as_mapping(overrides) | as_mapping(own) | {"SEED": seed, "OUTPUT_DIR": place}
+        cfg = load_config(add_cwcn_config, recipe_path(TASK, name), settings)
+        run = train_config(cfg, support, scored, settings, resume=True, overwrite=False)
+        same_test = run.metrics.get("test_data") == scored.digest
+        require(same_test, f"{place} was scored on other test data; choose another --out")
+        note(f"{place}: mAP {run.metrics['AP']:.1f}")
+        return run
+
+    # Everything is drawn first, so that a draw that cannot be made is known before hours of training.
+    supports, scene_supports = {}, {}
+    for count, seed in itertools.product(shots, seeds):
+        if pool is None:
+            path = str(data).replace("{shots}", str(count)).replace("{seed}", str(seed))
+            supports[count, seed] = read_dataset(path, images)
+            continue
+        supports[count, seed] = replace(pool, records=draw_shots(pool.records, count, seed, all_boxes))
+        if single_scene:
+            _in_scene(tested, single_scene)
+            scene_supports[count, seed] = _equal_draws(pool, single_scene, count, seed, all_boxes)
     rows = []
     for recipe, count in itertools.product(recipes, shots):
-        name, *own = recipe.split()
-        runs: dict[str, list[Run]] = {}
-        for scene, seed in itertools.product(["", *filter(None, [single_scene])], seeds):
-            if pool is None:
-                support = read_dataset(str(data).replace("{shots}", str(count)).replace("{seed}", str(seed)), images)
-            else:
-                support = replace(pool, records=draw_shots(_in_scene(pool, scene).records, count, seed, all_boxes))
-            cell = (
-                folder
-                / "runs"
-                / re.sub(r"[^\w.+-]+", "_", recipe)
-                / f"{count}_shot{'_' * bool(scene)}{scene}_seed{seed}"
-            )
-            settings = as_mapping(overrides) | as_mapping(own) | {"SEED": seed, "OUTPUT_DIR": cell}
-            cfg = load_config(add_cwcn_config, recipe_path(TASK, name), settings)
-            run = train_config(cfg, support, _in_scene(tested, scene), settings, resume=True, overwrite=False)
-            require(
-                run.metrics.get("test_data") == _in_scene(tested, scene).digest,
-                f"{cell} was scored on other test data; choose another --out",
-            )
-            note(f"{cell}: mAP {run.metrics['AP']:.1f}")
-            runs.setdefault(scene, []).append(run)
-        row = {"recipe": recipe, "shots": count, "seeds": list(seeds), "runs": [run.metrics for run in runs[""]]}
-        if single_scene:
-            row["single_scene_AP"] = [run.metrics["AP"] for run in runs[single_scene]]
-            row["Gap_AP"] = [one - mixed["AP"] for one, mixed in zip(row["single_scene_AP"], row["runs"], strict=True)]  # type: ignore[call-overload]
-        rows.append((row, runs[""][0]))
+        runs = [train_cell(recipe, f"{count}_shot", seed, supports[count, seed]) for seed in seeds]
+        row: dict[str, Any] = {"recipe": recipe, "shots": count, "seeds": list(seeds)}
+        row["runs"] = [run.metrics for run in runs]
+        for seed, run in zip(seeds, runs, strict=True) if single_scene else ():
+            one_scene, mixed = scene_supports[count, seed]
+            alone = train_cell(recipe, f"{count}_shot_{single_scene}", seed, one_scene, str(single_scene))
+            if len(mixed.records) < len(supports[count, seed].records):
+                run = train_cell(recipe, f"{count}_shot_as_many_as_{single_scene}", seed, mixed)
+            one, many = alone.metrics["AP"], run.metrics["AP"]
+            gap = {"gap_images": len(mixed.records), "single_scene_AP": one, "mixed_AP": many, "Gap_AP": one - many}
+            for key, value in gap.items():
+                row.setdefault(key, []).append(value)
+        rows.append((row, runs[0]))
         write_json(folder / SUMMARY, [row for row, _ in rows])
     return _write_report(folder, rows, tested)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w.+-]+", "_", name)
+
+
+def _equal_draws(pool: Dataset, scene: str, shots: int, seed: int, all_boxes: bool) -> tuple[Dataset, Dataset]:
+    """Draws from one scene and from all. Where the scene has too few images of a class, both take that many."""
+    alone = draw_by_class(_in_scene(pool, scene).records, shots, seed, all_boxes)
+    mixed = draw_by_class(pool.records, shots, seed, all_boxes)
+    for label in mixed:
+        require(alone.get(label), f"the scene {scene} has no image of {label} to draw; choose another --single-scene")
+    one, many = ([record for label in alone for record in draw[label][: len(alone[label])]] for draw in (alone, mixed))
+    return replace(pool, records=one), replace(pool, records=many)
 
 
 def _in_scene(dataset: Dataset, scene: str) -> Dataset:
@@ -103,12 +126,8 @@ def _write_report(folder: Path, rows: list[tuple[dict[str, Any], Run]], tested: 
     }
     if "Gap_AP" in rows[0][0]:
         tables["Gap_AP: one scene less mixed scenes"] = table(
-            ["One scene", "Mixed", "Gap_AP"],
-            lambda row: [
-                spread(row["single_scene_AP"]),
-                spread(run["AP"] for run in row["runs"]),
-                spread(row["Gap_AP"]),
-            ],
+            ["Training images", "One scene", "Mixed", "Gap_AP"],
+            lambda row: [min(row["gap_images"]), *(spread(row[k]) for k in ("single_scene_AP", "mixed_AP", "Gap_AP"))],
         )
     for title, key in (("AP by class", "AP_by_class"), ("AP by scene", "AP_by_scene")):
         if names := list(rows[0][0]["runs"][0][key]):

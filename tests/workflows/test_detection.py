@@ -212,6 +212,13 @@ def test_benchmark_makes_its_tables_and_repeats_nothing(chips, tmp_path):
     assert "t-SNE" in (tmp_path / "report.html").read_text()
 
 
+def test_gap_ap_compares_equal_draws_where_a_scene_is_short_of_images(chips, tmp_path):
+    options = {"out": tmp_path, "shots": [4], "seeds": [0], "single_scene": "dim", "overrides": TOY}
+    cwcn.benchmark(chips / "train.json", chips / "test.json", **options)  # the scene has 3 images a class
+    trained = sorted(len(json.loads(path.read_text())["training_images"]) for path in tmp_path.rglob("run.json"))
+    assert trained == [9, 9, 12]
+
+
 def test_train_net_trains_and_evaluates_registered_data_through_the_same_code(chips, tmp_path, monkeypatch):
     for split, name in (("train", "9_shot"), ("test", "test")):
         shutil.copytree(chips / split, tmp_path / "CHIPS" / split)

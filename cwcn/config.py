@@ -42,8 +42,6 @@ def add_cwcn_config(cfg: CfgNode) -> None:
 
     # The one-stage head. Its classes, score floor and NMS come from MODEL.ROI_HEADS, as for Faster R-CNN.
     cfg.MODEL.DENSE = CfgNode()
-    # The exponent on the chance that the class occurs nearby, by which each score is multiplied. 0 turns it off.
-    cfg.MODEL.DENSE.CONTEXT_WEIGHT = 0.5
     cfg.MODEL.DENSE.UNSURE_WEIGHT = 0.5  # of background that may hold defects with no box; see INPUT.PARTIAL_LABELS
 
     cfg.INPUT.SCALE = 0.0  # images are resized by this, in training and in prediction. 0: from the box sizes

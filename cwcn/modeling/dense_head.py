@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..core.hardware import full_precision
-from .dense_loss import CONTEXT_CELLS, DenseLoss, DenseOutputs
+from .dense_loss import DenseLoss, DenseOutputs
 from .layers import BatchNorm, CosineClassifier
 from .prosl import build_alignment_loss
 
@@ -51,7 +51,6 @@ class OneStageDetector(nn.Module):
         backbone: Backbone,
         classes: int,
         loss: DenseLoss,
-        context_weight: float,
         cosine_scale: float,
         pixel_mean: list[float],
         pixel_std: list[float],
@@ -59,9 +58,9 @@ class OneStageDetector(nn.Module):
     ) -> None:
         super().__init__()
         self.backbone, self.classes, self.loss = backbone, classes, loss
-        self.context_weight, self.test = context_weight, test
-        shapes = list(backbone.output_shape().values())
-        self.stride, self.context_stride, width = shapes[0].stride, shapes[-1].stride, shapes[0].channels
+        self.test = test
+        finest = next(iter(backbone.output_shape().values()))
+        self.stride, width = finest.stride, finest.channels
         self.tower = nn.Sequential()
         for _ in range(TOWER_DEPTH):
             self.tower.extend([nn.Conv2d(width, width, 3, padding=1, bias=False), BatchNorm(width), nn.ReLU()])
@@ -69,8 +68,7 @@ class OneStageDetector(nn.Module):
             CosineClassifier(width, classes, cosine_scale, True) if cosine_scale else nn.Linear(width, classes)
         )
         self.regressor = nn.Conv2d(width, 4, 3, padding=1)
-        self.context = nn.Conv2d(width, classes, 1)
-        for layer, bias in ((self.classifier, -4.0), (self.regressor, 1.0), (self.context, -1.0)):
+        for layer, bias in ((self.classifier, -4.0), (self.regressor, 1.0)):
             nn.init.normal_(layer.weight, std=0.01)
             nn.init.constant_(layer.bias, bias)  # type: ignore[arg-type]
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean).view(-1, 1, 1), persistent=False)
@@ -79,15 +77,12 @@ class OneStageDetector(nn.Module):
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         backbone, heads, dense = build_backbone(cfg), cfg.MODEL.ROI_HEADS, cfg.MODEL.DENSE
-        shapes = list(backbone.output_shape().values())
-        alignment = build_alignment_loss(cfg, shapes[0].channels)
+        finest = next(iter(backbone.output_shape().values()))
+        alignment = build_alignment_loss(cfg, finest.channels)
         return {
             "backbone": backbone,
             "classes": heads.NUM_CLASSES,
-            "loss": DenseLoss(
-                shapes[0].stride, shapes[-1].stride, dense.UNSURE_WEIGHT, alignment, cfg.MODEL.PROSL.WEIGHT
-            ),
-            "context_weight": dense.CONTEXT_WEIGHT,
+            "loss": DenseLoss(finest.stride, dense.UNSURE_WEIGHT, alignment, cfg.MODEL.PROSL.WEIGHT),
             "cosine_scale": heads.COSINE_SCALE,
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
@@ -105,33 +100,30 @@ class OneStageDetector(nn.Module):
     def _stack(self, images: list[Tensor]) -> Tensor:
         return ImageList.from_tensors(images, self.backbone.size_divisibility).tensor
 
-    def fuse(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The sum of the backbone's maps at the finest stride, and the coarsest map."""
+    def fuse(self, images: Tensor) -> Tensor:
+        """The sum of the backbone's maps at the finest stride."""
         maps = list(self.backbone(images).values())
         fused = maps[-1]
         for finer in maps[-2::-1]:
             fused = finer + F.interpolate(fused, scale_factor=2.0, mode="bilinear")
-        return fused, maps[-1]
+        return fused
 
     def _run(self, images: Tensor) -> DenseOutputs:
-        fused, coarsest = self.fuse(images)
+        fused = self.fuse(images)
         tower = self.tower(fused)
-        logits, going_on, context = self.classifier(_by_cell(tower)), self.regressor(tower), self.context(coarsest)
+        logits, going_on = self.classifier(_by_cell(tower)), self.regressor(tower)
         rows, columns = (torch.arange(side, device=images.device) for side in tower.shape[2:])
         centres = (torch.stack(torch.meshgrid(rows, columns, indexing="ij")[::-1], 2).view(-1, 2) + 0.5) * self.stride
         with full_precision(images):
             reach = (_by_cell(run_lengths(going_on.float())) - 0.5) * self.stride  # a run starts at the cell's far edge
-            context = F.avg_pool2d(context.float(), CONTEXT_CELLS, 1, CONTEXT_CELLS // 2, count_include_pad=False)
         boxes = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], 2)
-        return DenseOutputs(centres, boxes, logits.float(), context, _by_cell(fused))
+        return DenseOutputs(centres, boxes, logits.float(), _by_cell(fused))
 
     def candidates(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The best boxes (M, 4), scores (M,) and classes (M,) of one normalised image (1, 3, H, W), before NMS."""
-        _, boxes, logits, context, _ = self._run(image)
-        context = _by_cell(F.interpolate(context, scale_factor=self.context_stride / self.stride, mode="bilinear"))
-        scores = (logits.sigmoid() * context.sigmoid() ** self.context_weight).flatten()
+        _, boxes, logits, _ = self._run(image)
         # Padded, so that a traced graph can take the same number from an image of any size.
-        scores, best = F.pad(scores, (0, CANDIDATES), value=-1).topk(CANDIDATES)
+        scores, best = F.pad(logits.sigmoid().flatten(), (0, CANDIDATES), value=-1).topk(CANDIDATES)
         best = best * (scores >= 0)
         return boxes[0, best // self.classes], scores, best % self.classes
 

@@ -11,14 +11,12 @@ SPREAD = 0.2  # of a box's side: the deviation of the bell over its cells
 LEAST_CENTRALITY = 0.15
 USUAL_MASS = 8.0  # the summed centrality of a middling box
 ALIGNED_CELLS = 32  # sampled from each image for the alignment loss, as a ROI head samples boxes
-CONTEXT_CELLS = 9  # the side of the context window, at the coarsest stride
 
 
 class DenseOutputs(NamedTuple):
     centres: Tensor  # (A, 2)
     boxes: Tensor  # (N, A, 4)
     logits: Tensor  # (N, A, K)
-    context: Tensor  # (N, K, h, w): logits that the class occurs within the window around each coarse cell
     features: Tensor  # (N, A, D)
 
 
@@ -58,22 +56,15 @@ def paired_overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class DenseLoss(nn.Module):
-    """Quality focal loss on the scores, GIoU on the boxes, cross-entropy on the context, and the alignment loss.
+    """Quality focal loss on the scores, GIoU on the boxes, and the alignment loss.
 
     Beside "instances", a sample may hold "ignore_boxes" (G, 4), and "unsure_classes": those that may occur
     in it without a box. Away from the labelled boxes, their background counts only `unsure_weight`.
     """
 
-    def __init__(
-        self,
-        stride: int,
-        context_stride: int,
-        unsure_weight: float,
-        alignment: nn.Module | None,
-        alignment_weight: float,
-    ) -> None:
+    def __init__(self, stride: int, unsure_weight: float, alignment: nn.Module | None, alignment_weight: float) -> None:
         super().__init__()
-        self.stride, self.context_stride, self.unsure_weight = stride, context_stride, unsure_weight
+        self.stride, self.unsure_weight = stride, unsure_weight
         self.alignment, self.alignment_weight = alignment, alignment_weight
 
     def forward(self, outputs: DenseOutputs, batch: list[dict[str, Any]]) -> dict[str, Tensor]:
@@ -104,7 +95,6 @@ class DenseLoss(nn.Module):
         losses = {
             "loss_cls": (entropy * (logits.sigmoid() - targets).square()).sum() / total,
             "loss_box_reg": 2 * ((1 - generalised) * centrality * balance).sum() / total,
-            "loss_context": self._context_loss(outputs, truths),
         }
         if self.alignment is not None:
             drawn = [torch.cat(subsample_labels(row, ALIGNED_CELLS, 0.5, logits.shape[2])) for row in labels]
@@ -112,16 +102,3 @@ class DenseLoss(nn.Module):
             loss = self.alignment(outputs.features[images, cells].float(), labels[images, cells], images, len(batch))
             losses["loss_align"] = self.alignment_weight * loss
         return losses
-
-    def _context_loss(self, outputs: DenseOutputs, truths: list[Any]) -> Tensor:
-        _, classes, rows, columns = outputs.context.shape
-        ratio = self.context_stride // self.stride
-        centres = outputs.centres.view(rows, ratio, columns, ratio, 2).mean((1, 3)).view(-1, 2)
-        touched = [
-            F.one_hot(truth.gt_classes, classes).T.float()
-            @ inside_boxes(centres, truth.gt_boxes.tensor, self.context_stride / 2).T.float()
-            for truth in truths
-        ]
-        present = torch.stack(touched).clamp(max=1).view(outputs.context.shape)
-        nearby = F.max_pool2d(present, CONTEXT_CELLS, 1, CONTEXT_CELLS // 2)
-        return F.binary_cross_entropy_with_logits(outputs.context, nearby)

@@ -43,7 +43,7 @@ def box_features(model: nn.Module, image: np.ndarray, boxes: np.ndarray) -> np.n
     batch = _normalise(model, torch.from_numpy(image))
     regions = torch.from_numpy(boxes).to(batch)
     if isinstance(model, OneStageDetector):
-        pooled = roi_align(model.fuse(batch)[0], [regions], 7, 1 / model.stride, aligned=True)
+        pooled = roi_align(model.fuse(batch), [regions], 7, 1 / model.stride, aligned=True)
     else:
         pooled = model.roi_heads.pool(model.backbone(batch), [Boxes(regions)])  # type: ignore[operator, union-attr]
     return pooled.mean((2, 3)).cpu().numpy()

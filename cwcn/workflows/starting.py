@@ -33,8 +33,8 @@ _ARCHITECTURE = tuple(
     )
 )
 # Layers with one block of rows a class. Faster R-CNN's classifier ends with one more, for the background.
-_BY_CLASS = ("classifier.", "context.", "roi_heads.box_predictor.cls_score.", "roi_heads.box_predictor.bbox_pred.")
-LAST_LAYERS = ("classifier.", "context.", "regressor.", "roi_heads.box_predictor.")
+_BY_CLASS = ("classifier.", "roi_heads.box_predictor.cls_score.", "roi_heads.box_predictor.bbox_pred.")
+LAST_LAYERS = ("classifier.", "regressor.", "roi_heads.box_predictor.")
 
 
 def open_source(weights: str) -> Run | None:

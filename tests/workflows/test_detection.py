@@ -25,6 +25,15 @@ def test_a_tiny_model_really_learns(detector_run):
     assert set(detector_run.metrics["AP_by_scene"]) == {"normal", "dim", "night-vision"}
 
 
+def test_classes_that_were_learnt_apart_are_found_together(detector_run, tmp_path):
+    detector = cwcn.load(detector_run.folder)
+    plan = [[name] for name in detector_run.classes for _ in range(3)]
+    images = [record.pixels() for record in read_dataset(write_easy_parts(tmp_path / "a.json", plan, 7)).records[::3]]
+    together = detector.predict(np.hstack(images)).candidates
+    for name, image in zip(detector_run.classes, images, strict=True):
+        assert max(box.score for box in together if box.label == name) > 0.8 * detector.predict(image).score
+
+
 def test_a_tiny_faster_rcnn_with_prosl_really_learns_and_exports(chips, tmp_path):
     longer = {
         "SOLVER.BASE_LR": 0.005,

@@ -59,17 +59,16 @@ MODEL:
     NAME: DefaultAnchorGenerator
     OFFSET: 0.0
     SIZES:
-    - - 22.5
-      - 24.8
-    - - 27.4
-      - 30.3
-    - - 33.5
-      - 37.0
+    - - 20.1
+      - 22.5
+    - - 25.1
+      - 28.0
+    - - 31.2
+      - 34.9
   BACKBONE:
     FREEZE_AT: 0
     NAME: build_wtconvnext_fpn_backbone
   DENSE:
-    CONTEXT_WEIGHT: 0.5
     UNSURE_WEIGHT: 0.5
   DEVICE: cpu
   EXCHANGE:

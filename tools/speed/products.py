@@ -57,7 +57,7 @@ def time_detector(run: Path, images: Path, scratch: Path) -> list[Row]:
             stock([{"image": torch.from_numpy(image).permute(2, 0, 1).contiguous()}])
 
     rivals = baseline, lambda: list(map(detector.predict, paths)), lambda: list(map(eager.predict, paths))
-    slow, fast, from_run = (seconds / len(paths) for seconds in race(*rivals, rounds=3))
+    slow, fast, from_run = (seconds / len(paths) for seconds in race(*rivals, rounds=3, settle=True))
     return [
         speed_up("Exported detector against Faster R-CNN R50-FPN", slow, fast, "10x"),
         speed_up("The same from its run folder", slow, from_run, ""),
@@ -68,6 +68,6 @@ def time_detector(run: Path, images: Path, scratch: Path) -> list[Row]:
 def time_classifier(run: Path, images: Path, scratch: Path) -> list[Row]:
     exported, paths = tpl_quality.export(run, out=scratch / "classifier.onnx"), list_images(images)[:IMAGES]
     eager, fast = tpl_quality.load(run), tpl_quality.load(exported)
-    seconds = race(lambda: list(map(eager.predict, paths)), lambda: list(map(fast.predict, paths)))
+    seconds = race(lambda: list(map(eager.predict, paths)), lambda: list(map(fast.predict, paths)), settle=True)
     row = speed_up("Exported classifier against eager float32", seconds[0] / len(paths), seconds[1] / len(paths), "2x")
     return [row, *_start_up("tpl_quality", exported, paths[0], scratch)]

@@ -6,12 +6,15 @@ from collections.abc import Callable
 
 Row = list[str]
 
+SETTLING_SECONDS = 0.25  # OpenMP's idle threads spin for 0.2 s, which would slow a rival with threads of its own
 
-def race(*rivals: Callable[[], object], rounds: int = 7) -> list[float]:
-    """Each rival's median seconds, after one round of warm-up."""
+
+def race(*rivals: Callable[[], object], rounds: int = 7, settle: bool = False) -> list[float]:
+    """Each rival's median seconds, after one round of warm-up. `settle` is for rivals on different runtimes."""
     seconds: list[list[float]] = [[] for _ in rivals]
     for _ in range(rounds + 1):
         for record, rival in zip(seconds, rivals, strict=True):
+            time.sleep(SETTLING_SECONDS * settle)
             start = time.perf_counter()
             rival()
             record.append(time.perf_counter() - start)

@@ -79,7 +79,10 @@ def _split(options: Options) -> None:
     from .workflows.datasets import split
 
     arguments = named(options, "out", "images", "shots", "seeds", "all_boxes", "test_share", "overwrite")
-    print("Wrote", *split(options.data, **arguments), sep="\n  ")
+    files = split(options.data, **arguments)
+    print("Wrote", *files, sep="\n  ")
+    for good in (file for file in files if file.name == "good.json"):
+        print(f"To teach the model what good parts look like, train on a draw with --also {good}.")
 
 
 def _calibrate(options: Options) -> None:

@@ -126,7 +126,7 @@ def split(
 ) -> list[Path]:
     """Hold out `test_share` of the parts as test.json, write the rest as pool.json, and draw k-shot files from it.
 
-    All seeds share the one test set, so that their scores can be compared.
+    The pool's good parts go in good.json. All seeds share the one test set, so that their scores can be compared.
     """
     require(0 <= test_share < 1, f"--test-share lies between 0 and 1; got {test_share}")
     dataset = read_dataset(data, images)
@@ -134,6 +134,8 @@ def split(
     require(dataset.classes, f"{data} holds no boxes")
     pool, test = hold_out(dataset.records, test_share, seed=0)
     files = {"pool.json": pool, "test.json": test} if test else {}
+    if good := [record for record in pool if not record.boxes]:
+        files["good.json"] = good
     for seed in seeds:
         for count in shots:
             files[f"{count}_{'images' if all_boxes else 'shot'}_seed{seed}.json"] = draw_shots(

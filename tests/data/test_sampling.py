@@ -107,6 +107,9 @@ def test_split_writes_files_that_read_back(chips, tmp_path):
     shots, test = (read_dataset(tmp_path / name) for name in ("2_shot_seed3.json", "test.json"))
     assert set(shots.box_counts.values()) == {2}
     assert not {r.facts.digest for r in shots.records} & {r.facts.digest for r in test.records}
+    good = read_dataset(tmp_path / "good.json").records
+    assert len(good) == 2 and not any(record.boxes for record in good)
+    assert not {r.facts.digest for r in good} & {r.facts.digest for r in test.records}
     with pytest.raises(cwcn.UserError, match="already exists"):
         cwcn.split(chips / "train.json", out=tmp_path, shots=[2], seeds=[3])
     with pytest.raises(cwcn.UserError, match="only 6 shot"):

@@ -15,7 +15,7 @@ from ..deploy.tiling import ALIGNMENT, OVERLAP
 from ..modeling.pretrained import describe_weights, fetch_weights, is_weights_file
 
 ANCHOR_SIZES = 6
-NG_THRESHOLD_BY_SHOTS = ((1, 5), (0.2, 0.3))
+NG_THRESHOLD_BY_SHOTS = ((1, 5), (0.3, 0.35))
 
 
 def derive_settings(cfg: CfgNode, records: Sequence[Record], classes: Sequence[str]) -> None:

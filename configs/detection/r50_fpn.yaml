@@ -1,4 +1,4 @@
-# The baseline: stock Faster R-CNN R50-FPN from ImageNet weights (not COCO), with the default's augmentation.
+# The baseline: Faster R-CNN R50-FPN from ImageNet weights (not COCO), with the default's strides and augmentation.
 _BASE_: two_stage.yaml
 MODEL:
   BACKBONE: {NAME: build_timm_resnet_fpn_backbone, FREEZE_AT: 0}

@@ -87,6 +87,8 @@ class Assessment:
             for key, what in (("miss", "bad parts got through"), ("false_reject", "good parts were rejected"))
             if (measured := metrics["parts"][key])
         ]
+        if reviewed := sum(prediction.verdict == "REVIEW" for prediction in self.predictions):
+            counts.append(f"{reviewed} of {len(records)} images need a person's review")
         report = Report(title, "; ".join(counts) + ".", *remarks, *summarise(metrics))
         header = ["Images", "OK", "REVIEW", "NG"]
         rows = [

@@ -95,7 +95,7 @@ def adapting_job(
             report.details.append(metrics["remarks"][-1])
         if not val:
             metrics["remarks"].append(
-                "These are mostly or all of the old geometry: give --val DIR to score the new one."
+                "The scored images show the old geometry, or mostly so: give --val DIR to score the new one."
             )
             report.details.append(metrics["remarks"][-1])
 

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 import yaml
 
-from ...core.errors import UserError, first_line, require
+from ...core.errors import UserError, require
 from ...core.files import absolute, read_bytes, read_text
 from ...core.problems import Problems
 from ..records import Box
@@ -67,7 +67,7 @@ def read_project(path: Path) -> YoloProject:
         # BaseLoader leaves every value as text, so that classes named no, on or 01 keep their names.
         content = yaml.load(read_text(path), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"{path}: not valid YAML ({first_line(error)})") from error
+        raise UserError(f"{path}: not valid YAML ({' '.join(str(error).split())[:200]})") from error
     names = content.get("names") if isinstance(content, dict) else None
     require(isinstance(names, list | dict), f"{path}: has no `names` list of classes")
     pairs = list(names.items() if isinstance(names, dict) else enumerate(names))  # type: ignore[arg-type]

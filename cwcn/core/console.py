@@ -3,6 +3,7 @@
 import argparse
 import io
 import logging
+import re
 import signal
 import sys
 import threading
@@ -15,6 +16,9 @@ from .errors import UserError, explaining_missing_packages
 EXIT_UNREADABLE = 1  # the command finished, but some images could not be read
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
+
+_KEY = re.compile(r"[A-Z_]+(\.[A-Z0-9_]+)+")
+_END_OF_LIST = "--key-value"  # a hidden flag that does nothing
 
 
 def progress_bar(items: Iterable[Any] | None, label: str, **options: Any) -> Any:
@@ -32,6 +36,16 @@ def note(message: str) -> None:
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}; see `{self.prog} --help`")
+
+    def parse_command(self, words: Sequence[str]) -> argparse.Namespace:
+        """KEY VALUE overrides may stand before or after any option, even one that takes a list, as --seeds does."""
+        takes_overrides = self.get_default("overrides") is not None
+        marked: list[str] = []
+        for word in words:
+            if takes_overrides and _KEY.fullmatch(word) and marked and not marked[-1].startswith("--"):
+                marked.append(_END_OF_LIST)
+            marked.append(word)
+        return self.parse_intermixed_args(marked)
 
 
 class Commands:
@@ -52,8 +66,7 @@ class Commands:
 
         def dispatch() -> int | None:
             if given and given[0] in self._choices.choices:
-                # Intermixed, so that KEY VALUE overrides may stand before or after the options.
-                options = self._choices.choices[given[0]].parse_intermixed_args(given[1:])
+                options = self._choices.choices[given[0]].parse_command(given[1:])
                 return options.handler(options)
             self.parser.parse_args(given)
             self.parser.print_help()
@@ -77,6 +90,7 @@ def add_training_options(command: Parser) -> None:
 
 def add_overrides(command: Parser) -> None:
     command.add_argument("overrides", nargs="*", default=[], metavar="KEY VALUE", help="such as SOLVER.MAX_ITER 500")
+    command.add_argument(_END_OF_LIST, action="store_true", help=argparse.SUPPRESS)
 
 
 def add_export_options(command: Parser) -> None:

@@ -30,7 +30,7 @@ from ..grader import Grader, GraderSettings
 from ..modeling.classifier import GradingNetwork, QualityClassifier
 from .loading import TASK
 
-_BY_CLASS, _BY_GEOMETRY = ("head.", "readout", "offsets", "centres"), ("readout", "offsets")
+_READOUT, _BY_CLASS = ("readout", "offsets"), ("head.", "centres")
 _INHERITED = (
     *(f"QUALITY.{key}" for key in ("NETWORK.", "NOVELTY.", "NUM_GEOMETRIES", "GOOD_CLASSES", "REVIEW_BELOW")),
     "MODEL.PIXEL_",
@@ -57,17 +57,15 @@ def open_source(cfg: CfgNode, chosen: Mapping[str, Any]) -> Run:
     return source
 
 
-def build_model(cfg: CfgNode, source: Run | None = None) -> QualityClassifier:
-    """With the source's weights, and a fresh head if the classes have changed."""
+def build_model(cfg: CfgNode, source: Run | None, trains: bool) -> QualityClassifier:
+    """With the source's weights, but a fresh read-out if it `trains`, and a fresh head if the classes have changed."""
     model = construct_model(cfg)
     if source:
-        state = read_weights(source.file(WEIGHTS))
-        fresh, same_classes = model.state_dict(), len(source.classes) == cfg.QUALITY.NUM_CLASSES
-        if not same_classes or state["offsets"].shape != fresh["offsets"].shape:
-            state |= {
-                name: fresh[name] for name in fresh if name.startswith(_BY_GEOMETRY if same_classes else _BY_CLASS)
-            }
-        load_whole(model, state, source.folder)
+        afresh: tuple[str, ...] = _READOUT if trains else ()
+        if len(source.classes) != cfg.QUALITY.NUM_CLASSES:
+            afresh += _BY_CLASS
+        fresh = {name: value for name, value in model.state_dict().items() if name.startswith(afresh)}
+        load_whole(model, read_weights(source.file(WEIGHTS)) | fresh, source.folder)
     return cast(QualityClassifier, model)
 
 

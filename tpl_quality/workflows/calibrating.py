@@ -43,7 +43,7 @@ def calibrate(
     model.centres.copy_(torch.from_numpy(centres))
     model.spread.copy_(torch.from_numpy(spread + 0.1 * spread.mean() + 1e-6))
     if trained:
-        _set_readout(cfg, model, settings, rehearsal, (pooled, z), trained)
+        _set_readout(cfg, model, settings, rehearsal, (pooled, z, labels), trained)
     usual = float(np.percentile(model.distance(torch.from_numpy(pooled).to(model.spread)).cpu().numpy(), 99))
     usual = max(usual, 1.0)
     if unlabelled:  # they are what is usual in their geometry
@@ -64,16 +64,16 @@ def _set_readout(
     model: QualityClassifier,
     settings: GraderSettings,
     rehearsal: Sequence[Example],
-    embedded: tuple[np.ndarray, np.ndarray],
+    embedded: tuple[np.ndarray, np.ndarray, np.ndarray],
     trained: Mapping[str, int],
 ) -> None:
-    (pooled, z), share, shape = embedded, cfg.QUALITY.DISCRIMINANT_SHARE, model.readout_shape
+    (pooled, z, labels), share, shape = embedded, cfg.QUALITY.DISCRIMINANT_SHARE, model.readout_shape
     counts = np.array([trained.get(name, 1) for name in settings.classes])
     weights: np.ndarray = np.zeros(model.readout.shape)
     offsets = np.tile(cfg.QUALITY.RARE_CLASS_BOOST * np.log(counts.max() / counts), shape[0])
     if share:
         geometries = np.unique([example.domain for example in rehearsal], return_inverse=True)[1]
-        cells = np.ravel_multi_index((geometries, label_indices(rehearsal, settings.classes)), shape)
+        cells = np.ravel_multi_index((geometries, labels), shape)
         images = np.bincount(cells, minlength=len(offsets)).reshape(shape)
         # Mirror images show which features vary within a class, where there are too few images to show it.
         few = np.flatnonzero((images.sum(1)[geometries] <= MOST_MIRRORED) & cfg.QUALITY.AUGMENT.FLIP).tolist()

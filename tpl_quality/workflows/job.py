@@ -72,7 +72,7 @@ class Job:
             "the data": fingerprint([(e.facts.digest, e.label) for e in [*everything, *self.calibration]]),
             "the number of processes": comm.get_world_size(),
         }
-        model = build_model(cfg, source if cfg.MODEL.WEIGHTS else None)
+        model = build_model(cfg, source if cfg.MODEL.WEIGHTS else None, self.trains)
         reference = NoveltyReference.open(cfg, source)
         epoch = make_epoch(self.examples, cfg.QUALITY.BALANCED)
         loader = build_loader(cfg, everything, self.classes, epoch, self.partner)

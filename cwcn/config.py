@@ -62,6 +62,7 @@ def add_cwcn_config(cfg: CfgNode) -> None:
     self_label = cfg.SOLVER.SELF_LABEL = CfgNode()
     self_label.AT = (0.4, 0.7)  # the shares of the run at which the model labels what has no box
     self_label.SHARE = 0.6  # a new box needs this share of its class's usual best score
+    self_label.UNLABELLED_SHARE = 0.8  # and this share on an unlabelled image
     self_label.LEAST_SCORE = 0.15
 
     cfg.TEST.VOTE_IOU = 0.6  # each kept box becomes the weighted mean of those that overlap it this much. 0: off

@@ -10,7 +10,6 @@ from ..core.pairs import group_indices, pick
 from .records import Record
 
 MOST_GOOD_SHARE = 0.25
-MOST_UNLABELLED_SHARE = 0.5
 
 
 class Item(NamedTuple):
@@ -20,8 +19,14 @@ class Item(NamedTuple):
     label: str | None  # None for a good part
 
 
-def make_items(records: Sequence[Record]) -> list[Item]:
-    return [Item(index, label) for index, record in enumerate(records) for label in record.labels or [None]]  # type: ignore[list-item]
+def make_items(records: Sequence[Record], model_labelled: Sequence[Record] = ()) -> list[Item]:
+    """Items of the two lists, joined. The given labels repeat, so that the model's own never outnumber them."""
+
+    def items(some: Sequence[Record], first: int) -> list[Item]:
+        return [Item(index, label) for index, record in enumerate(some, first) for label in record.labels or [None]]  # type: ignore[list-item]
+
+    given, guessed = items(records, 0), items(model_labelled, len(records))
+    return given * max(1, math.ceil(len(guessed) / len(given))) + guessed
 
 
 def make_epoch(items: Sequence[Item]) -> list[int]:

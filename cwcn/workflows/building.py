@@ -12,32 +12,36 @@ from ..core.pairs import PairLoader, Sample
 from ..core.runs import Run
 from ..core.torch_runtime import TorchNetwork, load_run_model
 from ..data.augment import Augmentation, CropMapper
-from ..data.pairing import ScenePairing, make_epoch, make_items
+from ..data.pairing import Item, ScenePairing, make_epoch, make_items
 from ..data.records import Record
 from ..deploy.detector import Detector, DetectorSettings
 from ..modeling.inference import CandidateNetwork
 
 
-def build_loader(cfg: CfgNode, records: Sequence[Record], classes: Sequence[str]) -> PairLoader:
-    items = make_items(records)
+def build_loader(
+    cfg: CfgNode, records: Sequence[Record], classes: Sequence[str], model_labelled: Sequence[Record] = ()
+) -> PairLoader:
+    records, items = [*records, *model_labelled], make_items(records, model_labelled)
     augmentation = Augmentation(**{key.lower(): value for key, value in cfg.INPUT.AUGMENT.items()})
-    mapper = _mapper(cfg, records, classes, augmentation)
+    mapper = _mapper(cfg, records, items, classes, augmentation)
     partner = ScenePairing(items, records) if cfg.DATALOADER.PAIRS else None
     return PairLoader(make_epoch(items), partner, mapper, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED)
 
 
 def support_batches(cfg: CfgNode, records: Sequence[Record], classes: Sequence[str]) -> Iterator[list[Sample]]:
     """Each item once, with no augmentation."""
-    mapper, rng = _mapper(cfg, records, classes, Augmentation()), np.random.default_rng(cfg.SEED)
+    mapper, rng = _mapper(cfg, records, make_items(records), classes, Augmentation()), np.random.default_rng(cfg.SEED)
     indices, size = range(len(mapper.items)), cfg.SOLVER.IMS_PER_BATCH
     for start in indices[::size]:
         yield [mapper(index, rng) for index in indices[start : start + size]]
 
 
-def _mapper(cfg: CfgNode, records: Sequence[Record], classes: Sequence[str], augmentation: Augmentation) -> CropMapper:
+def _mapper(
+    cfg: CfgNode, records: Sequence[Record], items: Sequence[Item], classes: Sequence[str], augmentation: Augmentation
+) -> CropMapper:
     return CropMapper(
         records,
-        make_items(records),
+        items,
         classes,
         scale=cfg.INPUT.SCALE,
         size=cfg.INPUT.CROP_SIZE,

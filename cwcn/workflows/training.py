@@ -121,7 +121,7 @@ def train_config(
         pretrained = next((m.network for m in model.modules() if isinstance(m, StagedBackbone)), model)
         seconds = PairTrainer(cfg, model, pretrained, loader, writer.checkpoints, hooks, evaluate).fit()
         metrics = {"steps": cfg.SOLVER.MAX_ITER, "training_seconds": seconds, "classes": classes}
-        metrics["model_labelled_boxes"] = sum(map(len, self_labelling.added.values()))
+        metrics["model_labelled_boxes"] = self_labelling.box_count
         files = {WEIGHTS: serialise(model.state_dict()), CONFIG: cfg.dump()}
         title, summary = str(writer.folder), f"Trained on {len(dataset.records)} images of {len(classes)} class(es)."
         if assessments:

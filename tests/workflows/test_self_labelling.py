@@ -1,0 +1,48 @@
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+import cwcn
+from cwcn.data.pairing import make_items
+from cwcn.data.reading import read_dataset
+from cwcn.deploy.detector import Detection, Prediction
+from cwcn.workflows.self_labelling import class_bars, doubtful_boxes, new_boxes
+from tests.helpers import write_easy_parts
+
+
+def predicted(*candidates):
+    return Prediction("NG", [], [Detection(*candidate) for candidate in candidates], 100, 100)
+
+
+def test_each_class_has_a_bar_from_the_images_that_it_leads():
+    images = [
+        predicted((label, score, (0, 0, 9, 9))) for label, score in [("a", 0.9), ("a", 0.5), ("a", 0.4), ("b", 0.1)]
+    ]
+    assert class_bars([*images, predicted()], ["a", "b", "c"], 0.8, 0.15) == pytest.approx(
+        {"a": 0.4, "b": 0.15, "c": 1.0}
+    )
+
+
+def test_a_sure_box_is_a_label_a_doubtful_one_is_ignored_and_the_rest_is_background(chips):
+    unlabelled = replace(read_dataset(chips / "train.json").records[0], boxes=[])
+    sure, twin, doubtful, faint = (0, 0, 20, 20), (2, 2, 20, 20), (40, 40, 60, 60), (70, 70, 90, 90)
+    prediction = predicted(("a", 0.9, sure), ("a", 0.6, twin), ("a", 0.3, doubtful), ("a", 0.1, faint))
+    boxes = new_boxes(unlabelled, prediction, {"a": 0.5}) + doubtful_boxes(prediction, {"a": 0.5})
+    assert [(box.corners, box.crowd) for box in boxes] == [(sure, False), (doubtful, True)]
+
+
+@pytest.mark.parametrize("guessed", [0, 2, 20])
+def test_model_labelled_images_never_outnumber_the_given_ones(chips, guessed):
+    records = read_dataset(chips / "train.json").records
+    shown = Counter(item.record for item in make_items(records[:3], records[3 : 3 + guessed]))
+    assert set(shown) == set(range(3 + guessed))
+    assert shown[0] == shown[1] == shown[2] == {0: 1, 2: 1, 20: 7}[guessed]
+
+
+def test_unlabelled_good_parts_are_not_given_defects(detector_run, chips, tmp_path):
+    write_easy_parts(tmp_path / "good.json", [[]] * 20, 5)
+    overrides = {"SOLVER.MAX_ITER": 10, "SOLVER.BASE_LR": 1e-6, "INPUT.PARTIAL_LABELS": "no"}
+    overrides["SOLVER.SELF_LABEL.LEAST_SCORE"] = 0.0
+    options = {"start_from": detector_run.folder, "unlabelled": tmp_path / "good", "overrides": overrides}
+    assert cwcn.train(chips / "train.json", out=tmp_path / "run", **options).metrics["model_labelled_boxes"] == 0

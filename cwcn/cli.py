@@ -76,12 +76,12 @@ def _convert(options: Options) -> None:
 
 
 def _split(options: Options) -> None:
-    from .workflows.datasets import split
+    from .workflows.datasets import GOOD_PARTS, split
 
     arguments = named(options, "out", "images", "shots", "seeds", "all_boxes", "test_share", "overwrite")
     files = split(options.data, **arguments)
     print("Wrote", *files, sep="\n  ")
-    for good in (file for file in files if file.name == "good.json"):
+    for good in (file for file in files if file.name == GOOD_PARTS):
         print(f"To teach the model what good parts look like, train on a draw with --also {good}.")
 
 
@@ -105,8 +105,8 @@ def _export(options: Options) -> None:
 def _benchmark(options: Options) -> None:
     from .workflows.benchmarking import benchmark
 
-    arguments = named(options, "out", "images", "recipes", "shots", "seeds", "all_boxes", "single_scene", "overrides")
-    print(benchmark(options.data, options.test, **arguments))
+    arguments = named(options, "out", "images", "recipes", "shots", "seeds", "all_boxes", "single_scene", "unlabelled")
+    print(benchmark(options.data, options.test, overrides=options.overrides, **arguments))
     print(f"Every table and figure: {options.out}/report.html")
 
 
@@ -207,6 +207,7 @@ def build_commands() -> Commands:
     _add_draws(command, [0, 1, 2])
     command.add_argument("--resume", action="store_true", help="accepted for uniformity: a benchmark always goes on")
     command.add_argument("--single-scene", metavar="SCENE", help="also train on this scene alone, for Gap_AP")
+    command.add_argument("--unlabelled", metavar="DIR", help="also self-train on these images, in a row of its own")
     add_overrides(command)
     return commands
 

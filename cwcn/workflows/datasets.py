@@ -21,7 +21,7 @@ from ..data.scale import choose_scale, warn_of_small_boxes
 from ..data.shots import draw_shots, hold_out
 from ..data.writing import write_coco
 
-SHEET = "crops.jpg"
+SHEET, GOOD_PARTS = "crops.jpg", "good.json"
 CROPS_A_CLASS, CROP_SIZE = 10, 120
 
 
@@ -135,7 +135,7 @@ def split(
     pool, test = hold_out(dataset.records, test_share, seed=0)
     files = {"pool.json": pool, "test.json": test} if test else {}
     if good := [record for record in pool if not record.boxes]:
-        files["good.json"] = good
+        files[GOOD_PARTS] = good
     for seed in seeds:
         for count in shots:
             files[f"{count}_{'images' if all_boxes else 'shot'}_seed{seed}.json"] = draw_shots(

@@ -221,6 +221,37 @@ def test_benchmark_makes_its_tables_and_repeats_nothing(chips, tmp_path):
     assert "t-SNE" in (tmp_path / "report.html").read_text()
 
 
+def test_benchmark_gives_self_training_a_row_of_its_own_paired_with_the_first(chips, tmp_path):
+    shutil.copytree(chips / "train", tmp_path / "no labels")
+    options = {"out": tmp_path / "out", "shots": [1], "seeds": [0], "unlabelled": tmp_path / "no labels"}
+    cwcn.benchmark(chips / "train.json", chips / "test.json", overrides=TOY, **options)
+    plain, taught = json.loads((tmp_path / "out/benchmark.json").read_text())
+    assert (plain["recipe"], taught["recipe"]) == ("default", "default + unlabelled")
+    seen = sorted(len(json.loads(path.read_text())["training_images"]) for path in tmp_path.rglob("run.json"))
+    assert seen == [3, len(list((chips / "train").rglob("*.png")))]
+    paired = (tmp_path / "out/table.md").read_text().split("paired by seed")[1].split("\n\n")[1]
+    change = float(paired.splitlines()[-1].split("|")[3])
+    assert change == pytest.approx(taught["runs"][0]["AP"] - plain["runs"][0]["AP"], abs=0.051)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"recipes": ["default", "defualt"]}, "choose from"),
+        ({"recipes": ["default", " "]}, "choose from"),
+        ({"recipes": ["default", "default MODEL.PROSL.LOS none"]}, "did you mean MODEL.PROSL.LOSS"),
+        ({"single_scene": "dusk"}, "no scene named dusk"),
+        ({"shots": [1, 99]}, "not 99"),
+    ],
+)
+def test_benchmark_names_a_slip_before_it_trains_anything(chips, tmp_path, options, message):
+    with pytest.raises(UserError, match=message):
+        cwcn.benchmark(
+            chips / "train.json", chips / "test.json", out=tmp_path, overrides=TOY, **{"shots": [1]} | options
+        )
+    assert not (tmp_path / "runs").exists()
+
+
 def test_gap_ap_compares_equal_draws_where_a_scene_is_short_of_images(chips, tmp_path):
     options = {"out": tmp_path, "shots": [4], "seeds": [0], "single_scene": "dim", "overrides": TOY}
     cwcn.benchmark(chips / "train.json", chips / "test.json", **options)  # the scene has 3 images a class

@@ -9,28 +9,31 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from .config import add_cwcn_config as add_cwcn_config
     from .core.errors import UserError as UserError
-    from .workflows.benchmarking import benchmark as benchmark
-    from .workflows.datasets import check as check
-    from .workflows.datasets import convert as convert
-    from .workflows.datasets import split as split
-    from .workflows.evaluating import calibrate as calibrate
-    from .workflows.evaluating import evaluate as evaluate
-    from .workflows.exporting import export as export
-    from .workflows.loading import load as load
-    from .workflows.predicting import predict as predict
-    from .workflows.training import train as train
+    from .workflows.benchmark import benchmark as benchmark
+    from .workflows.calibrate import calibrate as calibrate
+    from .workflows.check import check as check
+    from .workflows.convert import convert as convert
+    from .workflows.evaluate import evaluate as evaluate
+    from .workflows.export import export as export
+    from .workflows.load import load as load
+    from .workflows.predict import predict as predict
+    from .workflows.split import split as split
+    from .workflows.train import train as train
 
 __all__, __getattr__ = lazy_names(
     __name__,
     {
         ".config": ["add_cwcn_config"],
         ".core.errors": ["UserError"],
-        ".workflows.benchmarking": ["benchmark"],
-        ".workflows.datasets": ["check", "convert", "split"],
-        ".workflows.evaluating": ["calibrate", "evaluate"],
-        ".workflows.exporting": ["export"],
-        ".workflows.loading": ["load"],
-        ".workflows.predicting": ["predict"],
-        ".workflows.training": ["train"],
+        ".workflows.benchmark": ["benchmark"],
+        ".workflows.calibrate": ["calibrate"],
+        ".workflows.check": ["check"],
+        ".workflows.convert": ["convert"],
+        ".workflows.evaluate": ["evaluate"],
+        ".workflows.export": ["export"],
+        ".workflows.load": ["load"],
+        ".workflows.predict": ["predict"],
+        ".workflows.split": ["split"],
+        ".workflows.train": ["train"],
     },
 )

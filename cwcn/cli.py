@@ -4,8 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from .core.console import (
-    EXIT_ERROR,
+from .core.command_line import (
     Commands,
     Parser,
     add_export_options,
@@ -18,15 +17,16 @@ from .core.console import (
     training_arguments,
     whole_number,
 )
-from .core.files import fresh_folder
+from .core.console import EXIT_ERROR
+from .core.io.files import fresh_folder
 
 Options = argparse.Namespace
 
 
 def _train(options: Options) -> None:
-    from .core.report import text_table
+    from .core.reporting.report import text_table
     from .evaluation.assessment import summarise
-    from .workflows.training import train
+    from .workflows.train import train
 
     inputs = named(options, "images", "val", "good", "unlabelled", "also", "start_from")
     run = train(options.data, **inputs, **training_arguments(options))
@@ -45,7 +45,7 @@ def _train(options: Options) -> None:
 
 def _evaluate(options: Options) -> None:
     from .evaluation.assessment import summarise
-    from .workflows.evaluating import evaluate
+    from .workflows.evaluate import evaluate
 
     arguments = named(options, "images", "good", "out", "flips", "allow_training_images", "overwrite")
     print(*summarise(evaluate(options.model, options.data, **arguments)), sep="\n")
@@ -53,14 +53,14 @@ def _evaluate(options: Options) -> None:
 
 
 def _predict(options: Options) -> int:
-    from .workflows.predicting import predict
+    from .workflows.predict import predict
 
     arguments = named(options, "out", "overlays", "labels", "label_count", "watch", "flips", "overwrite")
     return finish_predicting(predict(options.model, options.paths, **arguments), f"{options.out}/verdicts.csv")
 
 
 def _check(options: Options) -> int:
-    from .workflows.datasets import check
+    from .workflows.check import check
 
     out = options.out or fresh_folder(None, Path("runs/check"))
     result = check(options.data, out=out, **named(options, "images", "good", "overwrite"))
@@ -69,14 +69,14 @@ def _check(options: Options) -> int:
 
 
 def _convert(options: Options) -> None:
-    from .workflows.datasets import convert
+    from .workflows.convert import convert
 
     dataset = convert(options.data, **named(options, "out", "images", "good", "overwrite"))
     print(f"Wrote {len(dataset.records)} images and {dataset.box_counts.total()} boxes to {options.out}.")
 
 
 def _split(options: Options) -> None:
-    from .workflows.datasets import GOOD_PARTS, split
+    from .workflows.split import GOOD_PARTS, split
 
     arguments = named(options, "out", "images", "shots", "seeds", "all_boxes", "test_share", "overwrite")
     files = split(options.data, **arguments)
@@ -87,7 +87,7 @@ def _split(options: Options) -> None:
 
 def _calibrate(options: Options) -> None:
     from .evaluation.operating_point import describe_rates
-    from .workflows.evaluating import calibrate
+    from .workflows.calibrate import calibrate
 
     arguments = named(options, "out", "images", "good", "miss_rate", "false_reject_rate", "overwrite")
     metrics = calibrate(options.run, options.data, **arguments).metrics
@@ -96,14 +96,14 @@ def _calibrate(options: Options) -> None:
 
 
 def _export(options: Options) -> None:
-    from .workflows.exporting import export
+    from .workflows.export import export
 
     path = export(options.run, **named(options, "out", "exact", "check_images", "overwrite"))
     print(f"Wrote {path}. Its detections match the run's.")
 
 
 def _benchmark(options: Options) -> None:
-    from .workflows.benchmarking import benchmark
+    from .workflows.benchmark import benchmark
 
     arguments = named(options, "out", "images", "recipes", "shots", "seeds", "all_boxes", "single_scene", "unlabelled")
     print(benchmark(options.data, options.test, overrides=options.overrides, **arguments))

@@ -3,7 +3,7 @@
 from detectron2.config import CfgNode
 
 from . import modeling  # noqa: F401  # registers the backbones and heads
-from .core.config import add_trainer_config
+from .core.engine.config import add_trainer_config
 
 
 def add_cwcn_config(cfg: CfgNode) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cwcn.core.images import ImageFacts
+from cwcn.core.io.images import ImageFacts
 from cwcn.data.records import Box, Record
 from cwcn.data.synthetic import CLASSES, SCENES
 from cwcn.data.writing import write_coco

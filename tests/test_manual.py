@@ -88,4 +88,4 @@ def test_the_wheel_holds_the_recipes_and_templates(tmp_path):
     subprocess.run(build, check=True)
     names = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
     expected = {f"cwcn/{path.relative_to(ROOT).as_posix()}" for path in ROOT.glob("configs/*/*.yaml")}
-    assert names >= expected | {"cwcn/core/templates/report.html", "cwcn/py.typed", "tpl_quality/py.typed"}
+    assert names >= expected | {"cwcn/core/reporting/templates/report.html", "cwcn/py.typed", "tpl_quality/py.typed"}

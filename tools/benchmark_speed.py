@@ -9,7 +9,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))  # the baseline is the tests' oracle
 
 from cwcn.core.console import guarded
-from cwcn.core.report import text_table
+from cwcn.core.reporting.report import text_table
 from tools.speed import frames, layers, products
 
 PARTS = ("layer", "network", "detector", "classifier", "frame")

@@ -9,7 +9,7 @@ from cwcn.core.console import guarded
 
 
 def run(options: argparse.Namespace) -> None:
-    from cwcn.core.config import as_mapping, read_config_file
+    from cwcn.core.engine.config import as_mapping, read_config_file
 
     path = Path(options.config_file)
     if any(key.startswith("QUALITY.") for key in read_config_file(path)):
@@ -26,7 +26,7 @@ def run_in_worker(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    from cwcn.core.compat import launch, train_net_parser
+    from cwcn.core.engine.compat import launch, train_net_parser
 
     options = train_net_parser().parse_args()
     launch(run_in_worker, options)

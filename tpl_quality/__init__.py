@@ -8,30 +8,30 @@ if TYPE_CHECKING:
     from cwcn.core.errors import UserError as UserError
 
     from .config import add_quality_config as add_quality_config
-    from .workflows.adapting import adapt as adapt
-    from .workflows.adding import add_class as add_class
-    from .workflows.benchmarking import benchmark as benchmark
-    from .workflows.evaluating import evaluate as evaluate
-    from .workflows.exporting import export as export
-    from .workflows.loading import load as load
-    from .workflows.noticing import check_batches as check_batches
-    from .workflows.noticing import load_novelty as load_novelty
-    from .workflows.predicting import predict as predict
-    from .workflows.training import train as train
+    from .workflows.adapt import adapt as adapt
+    from .workflows.add_class import add_class as add_class
+    from .workflows.benchmark import benchmark as benchmark
+    from .workflows.evaluate import evaluate as evaluate
+    from .workflows.export import export as export
+    from .workflows.load import load as load
+    from .workflows.novelty import check_batches as check_batches
+    from .workflows.novelty import load_novelty as load_novelty
+    from .workflows.predict import predict as predict
+    from .workflows.train import train as train
 
 __all__, __getattr__ = lazy_names(
     __name__,
     {
         "cwcn.core.errors": ["UserError"],
         ".config": ["add_quality_config"],
-        ".workflows.adapting": ["adapt"],
-        ".workflows.adding": ["add_class"],
-        ".workflows.benchmarking": ["benchmark"],
-        ".workflows.evaluating": ["evaluate"],
-        ".workflows.exporting": ["export"],
-        ".workflows.loading": ["load"],
-        ".workflows.noticing": ["check_batches", "load_novelty"],
-        ".workflows.predicting": ["predict"],
-        ".workflows.training": ["train"],
+        ".workflows.adapt": ["adapt"],
+        ".workflows.add_class": ["add_class"],
+        ".workflows.benchmark": ["benchmark"],
+        ".workflows.evaluate": ["evaluate"],
+        ".workflows.export": ["export"],
+        ".workflows.load": ["load"],
+        ".workflows.novelty": ["check_batches", "load_novelty"],
+        ".workflows.predict": ["predict"],
+        ".workflows.train": ["train"],
     },
 )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cwcn.core.console import (
+from cwcn.core.command_line import (
     Commands,
     add_export_options,
     add_output,
@@ -24,9 +24,9 @@ Options = argparse.Namespace
 
 
 def _tell(run: Any) -> None:
-    from cwcn.core.report import text_table
+    from cwcn.core.reporting.report import text_table
 
-    from .evaluation import recall_table, summarise
+    from .evaluation.assessment import recall_table, summarise
 
     metrics = run.metrics
     print(*metrics["remarks"], *(summarise(metrics) if "accuracy" in metrics else []), sep="\n")
@@ -36,21 +36,21 @@ def _tell(run: Any) -> None:
 
 
 def _train(options: Options) -> None:
-    from .workflows.training import train
+    from .workflows.train import train
 
     _tell(train(options.data, val=options.val, **training_arguments(options)))
 
 
 def _add_class(options: Options) -> None:
-    from .workflows.adding import add_class
+    from .workflows.add_class import add_class
 
     _tell(add_class(options.run, options.data, val=options.val, **training_arguments(options)))
 
 
 def _adapt(options: Options) -> None:
-    from cwcn.core.report import text_table
+    from cwcn.core.reporting.report import text_table
 
-    from .workflows.adapting import METHODS, adapt
+    from .workflows.adapt import METHODS, adapt
 
     require(options.val or not options.baselines, "--baselines needs --val DIR, to compare on")
     arguments = named(options, "source", "unlabelled", "val") | training_arguments(options)
@@ -70,22 +70,22 @@ def _adapt(options: Options) -> None:
 
 
 def _evaluate(options: Options) -> None:
-    from .evaluation import summarise
-    from .workflows.evaluating import evaluate
+    from .evaluation.assessment import summarise
+    from .workflows.evaluate import evaluate
 
     metrics = evaluate(options.model, options.data, **named(options, "out", "allow_training_images", "overwrite"))
     print(*summarise(metrics), f"Report: {options.out}/report.html", sep="\n")
 
 
 def _predict(options: Options) -> int:
-    from .workflows.predicting import predict
+    from .workflows.predict import predict
 
     counts = predict(options.model, options.paths, **named(options, "out", "heatmaps", "watch", "overwrite"))
     return finish_predicting(counts, f"{options.out}/predictions.csv")
 
 
 def _novelty(options: Options) -> None:
-    from .workflows.noticing import check_batches, describe
+    from .workflows.novelty import check_batches, describe
 
     results = check_batches(
         options.run, options.batches, **named(options, "method", "false_alarm_rate", "out", "overwrite")
@@ -94,13 +94,13 @@ def _novelty(options: Options) -> None:
 
 
 def _export(options: Options) -> None:
-    from .workflows.exporting import export
+    from .workflows.export import export
 
     print(f"Wrote {export(options.run, **named(options, 'out', 'exact', 'overwrite'))}. Its outputs match the run's.")
 
 
 def _benchmark(options: Options) -> None:
-    from .workflows.benchmarking import benchmark
+    from .workflows.benchmark import benchmark
 
     names = ("out", "target", "parts", "held_out", "seeds", "shots", "adapt_shots", "recipe", "overrides")
     print(benchmark(options.data, **named(options, *names)), f"The figures: {options.out}/report.html", sep="\n\n")

@@ -2,7 +2,7 @@
 
 from detectron2.config import CfgNode
 
-from cwcn.core.config import add_trainer_config
+from cwcn.core.engine.config import add_trainer_config
 
 from . import modeling  # noqa: F401  # registers the backbone and the classifier
 

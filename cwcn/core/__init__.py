@@ -1,1 +1,1 @@
-"""What both packages stand on: images, files, run folders, the pair loader, the trainer and reports."""
+"""What both packages stand on. Each room imports only those before it: io, reporting, runs, runtime, engine."""

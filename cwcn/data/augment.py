@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from detectron2.structures import Boxes, Instances
 
-from ..core.images import PAD_COLOUR, rescale, to_rgb
-from ..core.lighting import log_uniform, relight
-from ..core.pairs import ImageCache, Sample, group_indices, pick
+from ..core.engine.lighting import log_uniform, relight
+from ..core.engine.pairs import ImageCache, Sample, group_indices, pick
+from ..core.io.images import PAD_COLOUR, rescale, to_rgb
 from .pairing import Item
 from .records import Record, corner_array
 

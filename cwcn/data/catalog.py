@@ -6,7 +6,7 @@ from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.data.datasets import register_coco_instances
 from detectron2.structures import BoxMode
 
-from ..core.config import datasets_root
+from ..core.engine.config import datasets_root
 from ..core.errors import did_you_mean, require
 from .discovery import Export
 from .finder import ImageFinder

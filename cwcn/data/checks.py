@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..core.files import read_bytes
-from ..core.images import ImageFacts, decode
-from ..core.problems import Problems
+from ..core.io.files import read_bytes
+from ..core.io.images import ImageFacts, decode
+from ..core.io.problems import Problems
 from .formats.entry import Entry
 from .records import Box, Record
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.errors import UserError, require
-from ..core.files import absolute, read_json, walk
-from ..core.images import is_image
-from ..core.problems import Problems
+from ..core.io.files import absolute, read_json, walk
+from ..core.io.images import is_image
+from ..core.io.problems import Problems
 from .finder import ImageFinder, neighbouring_image_folders
 from .formats.coco import is_coco, read_coco
 from .formats.entry import Entry, reporting

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from ..core.errors import UserError
-from ..core.files import absolute, clean_name
-from ..core.images import is_image, list_images
+from ..core.io.files import absolute, clean_name
+from ..core.io.images import is_image, list_images
 from .formats.entry import Entry, split_of
 
 IMAGE_FOLDERS = ("images", "jpegimages", "img", "imgs")

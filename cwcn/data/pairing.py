@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.pairs import group_indices, pick
+from ..core.engine.pairs import group_indices, pick
 from .records import Record
 
 MOST_GOOD_SHARE = 0.25

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ..core.console import progress_bar
 from ..core.errors import UserError
-from ..core.files import PathLike
-from ..core.images import find_images, map_ahead
-from ..core.problems import Problems
+from ..core.io.files import PathLike
+from ..core.io.images import find_images, map_ahead
+from ..core.io.problems import Problems
 from .checks import check_across, check_apart, inspect_image, make_record
 from .discovery import Export, discover
 from .finder import IMAGE_FOLDERS, ImageFinder

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.files import fingerprint, read_bytes
-from ..core.images import ImageFacts, decode
-from ..core.problems import Problems
+from ..core.io.files import fingerprint, read_bytes
+from ..core.io.images import ImageFacts, decode
+from ..core.io.problems import Problems
 
 
 class Box(NamedTuple):

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from ..core.files import read_text
-from ..core.images import is_image
-from ..core.problems import Problems
+from ..core.io.files import read_text
+from ..core.io.images import is_image
+from ..core.io.problems import Problems
 from .finder import without_containers
 from .formats.entry import Entry, reporting, split_of
 from .formats.yolo import YoloProject, label_folder

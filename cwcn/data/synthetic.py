@@ -6,8 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..core.files import write_file
-from ..core.images import ImageFacts, encode
+from ..core.io.files import write_file
+from ..core.io.images import ImageFacts, encode
 from .records import Box, Record
 from .writing import write_coco
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from PIL import Image
 
-from ..core.files import write_file, write_json
+from ..core.io.files import write_file, write_json
 from .records import Record, xywh
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.errors import require
-from ..core.images import PAD_COLOUR, ImageLike, image_name, read_image, rescale, to_rgb, white_level_for
+from ..core.io.images import PAD_COLOUR, ImageLike, image_name, read_image, rescale, to_rgb, white_level_for
 from .boxes import Found, area, concatenate, suppress
 from .tiling import ALIGNMENT, join_tiles, plan_tiles
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..core.console import progress_bar
-from ..core.drawing import class_colour, crop_around
 from ..core.errors import UserError
-from ..core.images import map_ahead, to_display
-from ..core.report import Report, cell_text
+from ..core.io.images import map_ahead, to_display
+from ..core.reporting.drawing import class_colour, crop_around
+from ..core.reporting.report import Report, cell_text
 from ..data.records import Dataset, Record
 from ..deploy.detector import Detector, DetectorSettings, Prediction
 from .coco import average_precision

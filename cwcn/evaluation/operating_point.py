@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.rates import describe_rate, errors_allowed, rate, trials_needed
+from ..core.reporting.rates import describe_rate, errors_allowed, rate, trials_needed
 from ..data.records import Record
 
 SCORE_STEP = 1e-5  # scores are rounded to this

@@ -1,6 +1,6 @@
 """The networks. Importing this package registers them with Detectron2."""
 
-from ..core import compat  # noqa: F401  # first, for its clear error when Detectron2 is missing
+from ..core.engine import compat  # noqa: F401  # first, for its clear error when Detectron2 is missing
 
 # isort: split
 from .backbone import WTConvNeXtBackbone, build_wtconvnext_backbone, build_wtconvnext_fpn_backbone

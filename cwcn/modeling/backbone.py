@@ -8,7 +8,7 @@ from detectron2.modeling import BACKBONE_REGISTRY, FPN, Backbone
 from torch import Tensor, nn
 
 from ..core.errors import require, require_choice
-from ..core.weights import create_timm_model
+from ..core.runs.weights import create_timm_model
 from .exchange import LEVELS_CROSSED
 from .layers import BatchNorm
 from .pretrained import fetch_weights, load_pretrained

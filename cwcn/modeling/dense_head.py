@@ -10,7 +10,7 @@ from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..core.hardware import full_precision
+from ..core.runtime.hardware import full_precision
 from .dense_loss import DenseLoss, DenseOutputs
 from .layers import BatchNorm, CosineClassifier
 from .prosl import build_alignment_loss

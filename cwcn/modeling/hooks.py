@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from detectron2.engine import HookBase
 
-from ..core.hardware import autocast
+from ..core.runtime.hardware import autocast
 from .prosl import ProSL
 from .wtconvnext import WTConvNeXt
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from torch import Tensor
 
 from ..core.errors import require
-from ..core.weights import create_timm_model, load_whole, read_weights
+from ..core.runs.weights import create_timm_model, load_whole, read_weights
 from .wavelet import WTConv2d
 from .wtconvnext import VARIANTS, WTConvNeXt
 

@@ -9,7 +9,7 @@ from detectron2.modeling import ROI_HEADS_REGISTRY, StandardROIHeads
 from detectron2.structures import Instances
 from torch import Tensor, nn
 
-from ..core.hardware import full_precision
+from ..core.runtime.hardware import full_precision
 from .layers import CosineClassifier
 from .prosl import build_alignment_loss
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..core.gelu import Gelu
+from ..core.engine.gelu import Gelu
 from .exchange import Exchange
 from .wavelet import WTConv2d
 

@@ -1,1 +1,1 @@
-"""The jobs that the command line, tools/train_net.py and the Python API all call."""
+"""One file a command, named as the command is. `launching` serves tools/train_net.py."""

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core.files import write_file
-from ..core.images import rescale, to_rgb
-from ..core.report import Report, embed_2d, spread, text_table
-from ..core.runs import REPORT, Run
+from ..core.io.files import write_file
+from ..core.io.images import rescale, to_rgb
+from ..core.reporting.report import Report, embed_2d, spread, text_table
+from ..core.runs.folder import REPORT, Run
 from ..data.records import Dataset, corner_array
 from ..deploy.detector import pad_to_grid
 from ..modeling.inference import box_features
-from .building import load_model
+from ..training.builders import load_model
 
 Row = dict[str, Any]  # a recipe at one number of shots; its lists have an entry for each seed
 Table = tuple[list[str], list[list[Any]]]

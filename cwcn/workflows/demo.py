@@ -4,16 +4,16 @@ import itertools
 from pathlib import Path
 from typing import Any
 
-from ..core.config import Overrides, as_mapping
 from ..core.console import note
-from ..core.drawing import sheet
-from ..core.files import PathLike, fresh_folder, write_file
-from ..core.images import encode
+from ..core.engine.config import Overrides, as_mapping
+from ..core.io.files import PathLike, fresh_folder, write_file
+from ..core.io.images import encode
+from ..core.reporting.drawing import sheet
 from ..data.reading import read_dataset
 from ..data.synthetic import CLASSES, write_chips
-from .loading import load
-from .predicting import overlay
-from .training import train
+from .load import load
+from .predict import overlay
+from .train import train
 
 SHOTS, STEPS = 6, 400
 

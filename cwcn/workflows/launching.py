@@ -7,14 +7,14 @@ from typing import Any
 from detectron2.utils import comm
 
 from ..config import add_cwcn_config
-from ..core.config import load_config, tell_unused
+from ..core.engine.config import load_config, tell_unused
 from ..core.errors import require
 from ..data.catalog import read_named
 from ..data.reading import merge
 from ..evaluation.assessment import summarise
-from .evaluating import evaluate
-from .starting import open_source
-from .training import train_config
+from ..training.fine_tuning import open_source
+from .evaluate import evaluate
+from .train import train_config
 
 
 def run_config(path: Path, overrides: Mapping[str, Any], *, eval_only: bool, resume: bool, overwrite: bool) -> None:

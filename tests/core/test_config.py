@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from cwcn import UserError, add_cwcn_config
-from cwcn.core.config import load_config, recipe_path
-from cwcn.core.solver import build_schedule
-from cwcn.core.weights import create_timm_model, load_whole, read_weights
+from cwcn.core.engine.config import load_config, recipe_path
+from cwcn.core.engine.solver import build_schedule
+from cwcn.core.runs.weights import create_timm_model, load_whole, read_weights
 from tests.helpers import ROOT, save_text
 from tpl_quality import add_quality_config
 
@@ -85,6 +85,6 @@ def test_weights_that_cannot_be_downloaded_give_one_line(monkeypatch):
     def offline(*_):
         raise ConnectionError("no route\nand a long story")
 
-    monkeypatch.setattr("cwcn.core.weights._hub_file", offline)
+    monkeypatch.setattr("cwcn.core.runs.weights._hub_file", offline)
     with pytest.raises(UserError, match=r"^cannot get .*no route.*set THE.KEY to a weights file$"):
         create_timm_model("convnext_atto.d2_in1k", True, "THE.KEY")

@@ -1,6 +1,6 @@
 import pytest
 
-from cwcn.core.console import Commands, add_overrides, whole_number
+from cwcn.core.command_line import Commands, add_overrides, whole_number
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from cwcn import UserError
-from cwcn.core.images import ImageFacts, choose_white_level, read_image, to_rgb, white_level_for
+from cwcn.core.io.images import ImageFacts, choose_white_level, read_image, to_rgb, white_level_for
 from tests.helpers import save_image
 
 GREY = np.random.default_rng(0).integers(0, 256, (20, 30), np.uint8)

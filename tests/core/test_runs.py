@@ -18,8 +18,8 @@ from filelock import FileLock
 import cwcn
 import tpl_quality
 from cwcn import UserError
-from cwcn.core.onnx_runtime import OnnxNetwork, OpenVinoNetwork
-from cwcn.core.trainer import PairTrainer
+from cwcn.core.engine.trainer import PairTrainer
+from cwcn.core.runtime.onnx_networks import OnnxNetwork, OpenVinoNetwork
 from tests.helpers import ROOT, TOY, TOY_QUALITY, TOY_RCNN, TOY_STEPS, read_csv, run_python, weights_of, words
 
 SCHEDULE = {"SOLVER.MAX_ITER": 9, "SOLVER.CHECKPOINT_PERIOD": 2}
@@ -87,7 +87,7 @@ def test_a_run_that_is_stopped_while_it_is_being_saved_resumes(train, tmp_path, 
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("cwcn.core.run_writer.checksum", stop)
+        patch.setattr("cwcn.core.runs.writer.checksum", stop)
         train(tmp_path / "a")
     assert weights_of(train(tmp_path / "a", resume=True).folder) == weights_of(train(tmp_path / "b").folder)
 
@@ -259,7 +259,9 @@ def test_an_export_predicts_alike_without_torch(trained, exact, tolerance, tmp_p
 
 def test_an_export_that_differs_is_not_written(trained, tmp_path, monkeypatch):
     call = OnnxNetwork.__call__
-    monkeypatch.setattr("cwcn.core.onnx_runtime.OnnxNetwork.__call__", lambda self, array: call(self, array * 0.8))
+    monkeypatch.setattr(
+        "cwcn.core.runtime.onnx_networks.OnnxNetwork.__call__", lambda self, array: call(self, array * 0.8)
+    )
     with pytest.raises(UserError, match="differ from the run's"):
         trained.api.export(trained.run.folder, out=tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())

@@ -7,7 +7,7 @@ import numpy as np
 
 import cwcn
 from cwcn import UserError
-from cwcn.core.sources import FrameSource
+from cwcn.core.io.sources import FrameSource
 from tests.helpers import read_csv, save_image
 
 

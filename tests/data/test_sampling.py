@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cwcn
-from cwcn.core.images import ImageFacts
-from cwcn.core.pairs import PairLoader
+from cwcn.core.engine.pairs import PairLoader
+from cwcn.core.io.images import ImageFacts
 from cwcn.data.augment import Augmentation, CropMapper
 from cwcn.data.pairing import ScenePairing, make_epoch, make_items
 from cwcn.data.reading import read_dataset

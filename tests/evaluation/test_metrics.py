@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, norm
 
-from cwcn.core.images import ImageFacts
-from cwcn.core.rates import errors_allowed, interval, trials_needed
+from cwcn.core.io.images import ImageFacts
+from cwcn.core.reporting.rates import errors_allowed, interval, trials_needed
 from cwcn.data.records import Box, Record
 from cwcn.deploy.detector import Detection, Prediction
 from cwcn.evaluation.coco import average_precision

@@ -5,7 +5,7 @@ from detectron2.config import get_cfg
 from detectron2.modeling import build_backbone
 
 from cwcn import UserError, add_cwcn_config
-from cwcn.core.gelu import Gelu, use_fast_gelu
+from cwcn.core.engine.gelu import Gelu, use_fast_gelu
 from cwcn.modeling import Exchange, WTConv2d, WTConvNeXt
 from cwcn.modeling.pretrained import describe_weights, load_pretrained
 from cwcn.modeling.wtconvnext import VARIANTS

@@ -5,11 +5,11 @@ import pytest
 import torch
 from scipy.special import softmax
 
-from cwcn.core.images import ImageFacts
+from cwcn.core.io.images import ImageFacts
 from tpl_quality.data.folders import Example
 from tpl_quality.data.pairing import TargetPairing
 from tpl_quality.data.sample import bounded, hold_out
-from tpl_quality.evaluation import fit_temperature
+from tpl_quality.evaluation.assessment import fit_temperature
 from tpl_quality.modeling.classifier import consistency_loss, pyramid_pool
 from tpl_quality.modeling.dann import ramp, reverse_gradient
 from tpl_quality.modeling.discriminant import fit_discriminant

@@ -16,7 +16,7 @@ from cwcn import UserError
 from cwcn.cli import main
 from cwcn.data.catalog import read_named
 from cwcn.data.reading import read_dataset
-from cwcn.workflows.building import load_model
+from cwcn.training.builders import load_model
 from tests.helpers import ROOT, TOY, TOY_RCNN, read_csv, run_python, save_text, weights_of, words, write_easy_parts
 
 
@@ -294,8 +294,8 @@ def test_a_data_set_registered_as_dicts_is_checked_like_any_other(chips):
 def test_two_processes_keep_equal_weights_and_prototypes(chips, tmp_path, monkeypatch):
     script = f"""
 import runpy, os
-from cwcn.core.trainer import PairTrainer
-from cwcn.core.weights import serialise
+from cwcn.core.engine.trainer import PairTrainer
+from cwcn.core.runs.weights import serialise
 fit = PairTrainer.fit
 def fit_and_save(trainer):
     seconds = fit(trainer)

@@ -7,7 +7,7 @@ import cwcn
 from cwcn.data.pairing import make_items
 from cwcn.data.reading import read_dataset
 from cwcn.deploy.detector import Detection, Prediction
-from cwcn.workflows.self_labelling import class_bars, doubtful_boxes, new_boxes
+from cwcn.training.self_labelling import class_bars, doubtful_boxes, new_boxes
 from tests.helpers import write_easy_parts
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import cwcn
-from cwcn.core.images import to_rgb
+from cwcn.core.io.images import to_rgb
 from cwcn.data.reading import read_dataset
 from cwcn.data.records import Box
 from cwcn.data.synthetic import CLASSES, write_chips

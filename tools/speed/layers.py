@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cwcn.core.hardware import autocast, channels_last, choose_precision, keep_freed_memory
+from cwcn.core.runtime.hardware import autocast, channels_last, choose_precision, keep_freed_memory
 from cwcn.modeling import WTConv2d, WTConvNeXt
 from tests.oracle import OracleWTConv, oracle_network
 

@@ -10,7 +10,7 @@ import torch
 
 import cwcn
 import tpl_quality
-from cwcn.core.images import list_images, read_image, rescale, to_rgb
+from cwcn.core.io.images import list_images, read_image, rescale, to_rgb
 
 from .timing import Row, race, speed_up
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from cwcn.core.images import resize, to_rgb
-from cwcn.core.lighting import relight
-from cwcn.core.pairs import ImageCache, Sample
+from cwcn.core.engine.lighting import relight
+from cwcn.core.engine.pairs import ImageCache, Sample
+from cwcn.core.io.images import resize, to_rgb
 
 from .folders import Example
 

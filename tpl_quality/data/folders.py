@@ -10,9 +10,9 @@ import numpy as np
 
 from cwcn.core.console import progress_bar
 from cwcn.core.errors import UserError, require
-from cwcn.core.files import PathLike, clean_name, read_bytes
-from cwcn.core.images import ImageFacts, decode, is_image, list_images, map_ahead, read_image
-from cwcn.core.problems import Problems
+from cwcn.core.io.files import PathLike, clean_name, read_bytes
+from cwcn.core.io.images import ImageFacts, decode, is_image, list_images, map_ahead, read_image
+from cwcn.core.io.problems import Problems
 
 
 @dataclass(frozen=True)

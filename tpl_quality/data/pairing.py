@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cwcn.core.pairs import group_indices, pick
+from cwcn.core.engine.pairs import group_indices, pick
 
 from .folders import Example
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cwcn.core.files import write_file
-from cwcn.core.images import encode
+from cwcn.core.io.files import write_file
+from cwcn.core.io.images import encode
 
 GRADES = ("good", "minor_damaged", "damaged")
 

@@ -1,6 +1,6 @@
 """The networks. Importing this package registers them with Detectron2."""
 
-from cwcn.core import compat  # noqa: F401  # first, for its clear error when Detectron2 is missing
+from cwcn.core.engine import compat  # noqa: F401  # first, for its clear error when Detectron2 is missing
 
 # isort: split
 from .backbone import build_timm_stages_backbone

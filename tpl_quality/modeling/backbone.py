@@ -10,9 +10,9 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, Backbone
 from torch import Tensor, nn
 
+from cwcn.core.engine.gelu import use_fast_gelu
 from cwcn.core.errors import require
-from cwcn.core.gelu import use_fast_gelu
-from cwcn.core.weights import create_timm_model, load_whole, read_weights
+from cwcn.core.runs.weights import create_timm_model, load_whole, read_weights
 
 SETTING = "QUALITY.NETWORK.PRETRAINED"
 NOVELTY_STAGES = (2, 3, 4)

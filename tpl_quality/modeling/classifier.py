@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cwcn.core.errors import require, require_choice
-from cwcn.core.hardware import full_precision
+from cwcn.core.runtime.hardware import full_precision
 
 from .backbone import Normalise
 

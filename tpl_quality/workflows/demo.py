@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from cwcn.core.config import Overrides
-from cwcn.core.files import PathLike, fresh_folder
+from cwcn.core.engine.config import Overrides
+from cwcn.core.io.files import PathLike, fresh_folder
 
 from ..data.synthetic import GRADES, write_parts
-from .adapting import adapt
-from .adding import add_class
-from .noticing import check_batches, describe
-from .training import train
+from .adapt import adapt
+from .add_class import add_class
+from .novelty import check_batches, describe
+from .train import train
 
 
 def demo(out: PathLike | None = None, overrides: Overrides = None) -> Path:

@@ -7,18 +7,18 @@ from typing import Any
 from detectron2.data import MetadataCatalog
 from detectron2.utils import comm
 
-from cwcn.core.config import datasets_root, load_config, tell_unused
+from cwcn.core.engine.config import datasets_root, load_config, tell_unused
 from cwcn.core.errors import require, require_choice
 
 from ..config import add_quality_config
 from ..data.folders import read_class_folders
-from ..evaluation import summarise
-from .adapting import adapting_job, read_domains
-from .adding import adding_job
-from .building import open_source
-from .evaluating import evaluate
-from .noticing import check_batches, describe
-from .training import training_job
+from ..evaluation.assessment import summarise
+from ..training.builders import open_source
+from .adapt import adapting_job, read_domains
+from .add_class import adding_job
+from .evaluate import evaluate
+from .novelty import check_batches, describe
+from .train import training_job
 
 
 def folder_named(name: str) -> Path:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import require
-from ...core.problems import Problems
+from ...core.io.problems import Problems
 from ..records import Box
 from .entry import Entry, enclose, number, reporting, stated_size, text, turned
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import UserError, first_line
-from ...core.files import clean_name
-from ...core.problems import Problems
+from ...core.io.files import clean_name
+from ...core.io.problems import Problems
 from ..records import Box
 
 _SPLIT_NAME = re.compile(r"(?:instances_|obj_)?(train|val|test)(?:ing|id|idation)?\d*(?:_data)?", re.IGNORECASE)

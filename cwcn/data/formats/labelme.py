@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from ...core.problems import Problems
+from ...core.io.problems import Problems
 from ..records import Box
 from .entry import Entry, enclose, number, reporting, stated_size, text
 

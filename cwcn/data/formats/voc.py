@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException, ElementTree
 
 from ...core.errors import UserError, require
-from ...core.files import read_bytes
-from ...core.problems import Problems
+from ...core.io.files import read_bytes
+from ...core.io.problems import Problems
 from ..records import Box
 from .entry import Entry, enclose, number, reporting, stated_size, text, turned
 

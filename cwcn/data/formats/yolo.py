@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 import yaml
 
 from ...core.errors import UserError, require
-from ...core.files import absolute, read_bytes, read_text
-from ...core.problems import Problems
+from ...core.io.files import absolute, read_bytes, read_text
+from ...core.io.problems import Problems
 from ..records import Box
 from .entry import Entry, enclose, number, reporting, text
 

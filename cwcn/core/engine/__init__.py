@@ -1,0 +1,1 @@
+"""Settings, the pair loader, the trainer and the one training job."""

@@ -1,0 +1,1 @@
+"""Files, images and streams of frames. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Reports, pictures and error rates."""

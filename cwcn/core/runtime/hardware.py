@@ -1,0 +1,88 @@
+"""Device, precision and memory settings, chosen by what the machine has."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from typing import TypeVar
+
+import torch
+
+from ..errors import UserError, require, require_choice
+
+Network = TypeVar("Network", bound=torch.nn.Module)
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def choose_device(wanted: str = "auto") -> str:
+    if wanted == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        kind = torch.device(wanted).type
+    except RuntimeError as error:
+        raise UserError(f"MODEL.DEVICE is {wanted!r}; choose from auto, cpu, cuda") from error
+    require(kind != "cuda" or torch.cuda.is_available(), "no CUDA device is available; set MODEL.DEVICE cpu")
+    return wanted
+
+
+def has_bfloat16(device: str) -> bool:
+    """True only where bf16 is native: emulated, it is far slower than float32."""
+    if torch.device(device).type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def choose_precision(wanted: str, device: str) -> str:
+    require_choice("SOLVER.PRECISION", wanted, ("auto", "bfloat16", "float32"))
+    if wanted != "auto":
+        return wanted
+    return "bfloat16" if has_bfloat16(device) else "float32"
+
+
+def autocast(device: str, precision: str) -> AbstractContextManager[object]:
+    return torch.autocast(torch.device(device).type, torch.bfloat16, enabled=precision == "bfloat16")
+
+
+def full_precision(like: torch.Tensor) -> AbstractContextManager[object]:
+    return torch.autocast(like.device.type, enabled=False)
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """By default, recent GPUs round float32 convolutions to 10 bits."""
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
+
+
+def channels_last(module: Network) -> Network:
+    return module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from handing large blocks back to the system, only to fault them in again on the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(setting, 1 << 29)
+
+
+@contextmanager
+def repeatable(device: str) -> Iterator[None]:
+    """Bit-exact results on the CPU, leaving the caller's random state as it was. CUDA's ROIAlign cannot promise it."""
+    before = torch._C._get_deterministic_algorithms()
+    settings = torch.utils.deterministic
+    filled = settings.fill_uninitialized_memory  # type: ignore[attr-defined]
+    settings.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    # The public setter imports the compiler stack, which costs seconds.
+    torch._C._set_deterministic_algorithms(before or device == "cpu")
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch._C._set_deterministic_algorithms(before)
+        settings.fill_uninitialized_memory = filled  # type: ignore[attr-defined]

@@ -1,0 +1,74 @@
+"""From a config to the model, the loader and the predictor."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from detectron2.config import CfgNode
+from torch import nn
+
+from ..config import add_cwcn_config
+from ..core.engine.pairs import PairLoader, Sample
+from ..core.runs.folder import Run
+from ..core.runtime.torch_network import TorchNetwork, load_run_model
+from ..data.augment import Augmentation, CropMapper
+from ..data.pairing import Item, ScenePairing, make_epoch, make_items
+from ..data.records import Record
+from ..deploy.detector import Detector, DetectorSettings
+from ..modeling.inference import CandidateNetwork
+
+
+def build_loader(
+    cfg: CfgNode, records: Sequence[Record], classes: Sequence[str], model_labelled: Sequence[Record] = ()
+) -> PairLoader:
+    records, items = [*records, *model_labelled], make_items(records, model_labelled)
+    augmentation = Augmentation(**{key.lower(): value for key, value in cfg.INPUT.AUGMENT.items()})
+    mapper = _mapper(cfg, records, items, classes, augmentation)
+    partner = ScenePairing(items, records) if cfg.DATALOADER.PAIRS else None
+    return PairLoader(make_epoch(items), partner, mapper, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED)
+
+
+def support_batches(cfg: CfgNode, records: Sequence[Record], classes: Sequence[str]) -> Iterator[list[Sample]]:
+    """Each item once, with no augmentation."""
+    mapper, rng = _mapper(cfg, records, make_items(records), classes, Augmentation()), np.random.default_rng(cfg.SEED)
+    indices, size = range(len(mapper.items)), cfg.SOLVER.IMS_PER_BATCH
+    for start in indices[::size]:
+        yield [mapper(index, rng) for index in indices[start : start + size]]
+
+
+def _mapper(
+    cfg: CfgNode, records: Sequence[Record], items: Sequence[Item], classes: Sequence[str], augmentation: Augmentation
+) -> CropMapper:
+    return CropMapper(
+        records,
+        items,
+        classes,
+        scale=cfg.INPUT.SCALE,
+        size=cfg.INPUT.CROP_SIZE,
+        white_level=cfg.INPUT.WHITE_LEVEL,
+        partial_labels=cfg.INPUT.PARTIAL_LABELS == "yes",
+        augmentation=augmentation,
+    )
+
+
+def detector_settings(cfg: CfgNode, classes: Sequence[str], **thresholds: Any) -> DetectorSettings:
+    return DetectorSettings(
+        classes=list(classes),
+        scale=cfg.INPUT.SCALE,
+        white_level=cfg.INPUT.WHITE_LEVEL,
+        tile_size=cfg.INPUT.TILE_SIZE,
+        least_score=cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST,
+        nms_overlap=cfg.MODEL.ROI_HEADS.NMS_THRESH_TEST,
+        vote_overlap=cfg.TEST.VOTE_IOU,
+        most_boxes=cfg.TEST.DETECTIONS_PER_IMAGE,
+        flips=cfg.TEST.FLIPS,
+        **thresholds,
+    )
+
+
+def build_detector(model: nn.Module, settings: DetectorSettings) -> Detector:
+    return Detector(TorchNetwork(CandidateNetwork(model)), settings)
+
+
+def load_model(run: Run) -> tuple[CfgNode, nn.Module]:
+    return load_run_model(run, add_cwcn_config)

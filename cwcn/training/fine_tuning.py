@@ -1,0 +1,90 @@
+"""Fine-tuning from an earlier run: its architecture, its classes, and its weights with the head remapped by name."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode
+from torch import Tensor, nn
+
+from ..config import add_cwcn_config
+from ..core.engine.config import apply_settings, flatten, load_stored_config
+from ..core.errors import require
+from ..core.runs.folder import CONFIG, MANIFEST, WEIGHTS, Run
+from ..core.runs.weights import load_whole, read_weights
+from ..workflows.load import TASK
+
+# The settings that decide the shapes and the meaning of the weights.
+_ARCHITECTURE = tuple(
+    f"MODEL.{key}"
+    for key in (
+        *(
+            "META_ARCHITECTURE",
+            "PIXEL_",
+            "BACKBONE.NAME",
+            "TIMM_RESNET.",
+            "FPN.",
+            "ANCHOR_GENERATOR.",
+            "RPN.IN_FEATURES",
+        ),
+        *(f"WTCONVNEXT.{key}" for key in ("VARIANT", "LEVELS", "SPATIAL_KERNEL_SIZE", "OUT_FEATURES")),
+        *("ROI_HEADS.NAME", "ROI_HEADS.IN_FEATURES", "ROI_BOX_HEAD."),
+    )
+)
+# Layers with one block of rows a class. Faster R-CNN's classifier ends with one more, for the background.
+_BY_CLASS = ("classifier.", "roi_heads.box_predictor.cls_score.", "roi_heads.box_predictor.bbox_pred.")
+LAST_LAYERS = ("classifier.", "regressor.", "roi_heads.box_predictor.")
+
+
+def open_source(weights: str) -> Run | None:
+    """The run that MODEL.WEIGHTS names, by its folder or its weights file. None for a bare file, or for nothing."""
+    path = Path(weights)
+    is_bare_file = path.is_file() and not (path.name == WEIGHTS and (path.parent / MANIFEST).exists())
+    return Run.open(path, TASK) if weights and not is_bare_file else None
+
+
+def inherit_settings(cfg: CfgNode, source: Run, overrides: Mapping[str, Any]) -> None:
+    stored = dict(flatten(load_stored_config(add_cwcn_config, source.file(CONFIG))))
+    inherited = _ARCHITECTURE if cfg.MODEL.RESET_HEAD else (*_ARCHITECTURE, "INPUT.SCALE", "INPUT.WHITE_LEVEL")
+    apply_settings(
+        cfg, {key: value for key, value in stored.items() if key.startswith(inherited) and key not in overrides}
+    )
+
+
+def choose_classes(cfg: CfgNode, labelled: Sequence[str], source: Run | None) -> list[str]:
+    if source is None or cfg.MODEL.RESET_HEAD:
+        return list(labelled)
+    absent = [name for name in source.classes if name not in labelled]
+    require(
+        not absent,
+        f"the data has no boxes of {', '.join(absent)}, which {source.folder} knows and would forget; "
+        "add their labels with --also DATA, or start a new set of classes with --recipe finetune",
+    )
+    return [*source.classes, *(name for name in labelled if name not in source.classes)]
+
+
+def load_starting_weights(cfg: CfgNode, model: nn.Module, classes: Sequence[str], source: Run | None) -> None:
+    if source is None:
+        load_whole(model, read_weights(Path(cfg.MODEL.WEIGHTS)), cfg.MODEL.WEIGHTS)
+        return
+    old, fresh = read_weights(source.file(WEIGHTS)), model.state_dict()
+    state = {name: value for name, value in old.items() if not _starts_afresh(name)}
+    for name, value in fresh.items():
+        if _starts_afresh(name):
+            keep = name in old and name.startswith(_BY_CLASS) and not cfg.MODEL.RESET_HEAD
+            state[name] = _remap(old[name], value, source.classes, classes) if keep else value
+    load_whole(model, state, source.folder)
+
+
+def _starts_afresh(name: str) -> bool:
+    return name.startswith(_BY_CLASS) or "alignment." in name
+
+
+def _remap(old: Tensor, fresh: Tensor, old_classes: Sequence[str], classes: Sequence[str]) -> Tensor:
+    """The old classes come first in `classes`, so the new classes' rows go in after theirs."""
+    if len(old) == len(fresh):
+        return old
+    rows = (len(fresh) - len(old)) // (len(classes) - len(old_classes))
+    end = rows * len(old_classes)
+    return torch.cat([old[:end], fresh[end : rows * len(classes)].cpu(), old[end:]])

@@ -1,0 +1,118 @@
+"""Self-training: part of the way through, the model labels defects that have no box, and then learns from them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from detectron2.config import CfgNode
+from detectron2.engine import HookBase
+
+from ..data.records import Box, Record, corner_array
+from ..deploy.boxes import area, intersection
+from ..deploy.detector import Prediction
+from ..evaluation.assessment import predict_records
+from .builders import build_detector, build_loader, detector_settings
+
+MOST_SHARED = 0.25  # of the smaller box; a new box that overlaps a kept one more is the same defect
+MOST_PIXELS = 150_000_000  # looked at in one round, which keeps it to about a minute
+UNLABELLED_FOR_EACH = 10  # the most unlabelled images that are used, for each labelled one
+DOUBTFUL = 0.4  # of the bar: on an unlabelled image, a box that reaches only this is neither defect nor background
+
+
+class SelfLabelling(HookBase):
+    """At each of SOLVER.SELF_LABEL.AT, labels the `unlabelled` images and, if they are partly labelled, `records`.
+
+    The new boxes are model-labelled. They last for this run only, and never replace a given box.
+    """
+
+    def __init__(
+        self, cfg: CfgNode, records: Sequence[Record], unlabelled: Sequence[Record], classes: list[str]
+    ) -> None:
+        self.cfg, self.classes, self.given = cfg, classes, len(records)
+        order = np.random.default_rng(cfg.SEED).permutation(len(unlabelled))
+        self.records = [*records, *(unlabelled[index] for index in order[: UNLABELLED_FOR_EACH * len(records)])]
+        self.steps = {round(share * cfg.SOLVER.MAX_ITER) for share in cfg.SOLVER.SELF_LABEL.AT}
+        self.added: dict[int, list[Box]] = {}
+
+    @property
+    def box_count(self) -> int:
+        return sum(not box.crowd for boxes in self.added.values() for box in boxes)
+
+    def before_step(self) -> None:
+        if self.trainer.iter in self.steps:
+            self.added = self._complete_labelled() | self._label_unlabelled()
+            self._feed_trainer()
+
+    def _complete_labelled(self) -> dict[int, list[Box]]:
+        partial, settings = self.cfg.INPUT.PARTIAL_LABELS == "yes", self.cfg.SOLVER.SELF_LABEL
+        found = self._predict([i for i in range(self.given) if partial and self.records[i].defects], MOST_PIXELS / 16)
+        bars = class_bars(list(found.values()), self.classes, settings.SHARE, settings.LEAST_SCORE)
+        return {index: new_boxes(self.records[index], prediction, bars) for index, prediction in found.items()}
+
+    def _label_unlabelled(self) -> dict[int, list[Box]]:
+        """Nothing says that these images hold a defect at all, so the bar is higher, and good parts do not set it."""
+        settings = self.cfg.SOLVER.SELF_LABEL
+        found = self._predict(range(self.given, len(self.records)), MOST_PIXELS / 3)
+        found = {index: prediction for index, prediction in found.items() if prediction.verdict == "NG"}
+        bars = class_bars(list(found.values()), self.classes, settings.UNLABELLED_SHARE, settings.LEAST_SCORE)
+        return {
+            index: new_boxes(self.records[index], prediction, bars) + doubtful_boxes(prediction, bars)
+            for index, prediction in found.items()
+        }
+
+    def _predict(self, indices: Sequence[int], flipped_pixels: float) -> dict[int, Prediction]:
+        """As many as fit in MOST_PIXELS; with their mirror images if all have fewer than `flipped_pixels`."""
+        records = [self.records[index] for index in indices]
+        if not records:
+            return {}
+        pixels = np.cumsum([record.facts.width * record.facts.height * self.cfg.INPUT.SCALE**2 for record in records])
+        settings = replace(detector_settings(self.cfg, self.classes), flips=bool(pixels[-1] < flipped_pixels))
+        detector = build_detector(self.trainer.model.eval(), settings)
+        predictions = predict_records(detector, records[: np.searchsorted(pixels, MOST_PIXELS)], "self-labelling")
+        self.trainer.model.train()
+        return dict(zip(indices, predictions, strict=False))
+
+    def _feed_trainer(self) -> None:
+        records = [replace(record, boxes=record.boxes + self.added.get(i, [])) for i, record in enumerate(self.records)]
+        model_labelled = [record for record in records[self.given :] if record.defects]
+        self.trainer.use_loader(build_loader(self.cfg, records[: self.given], self.classes, model_labelled))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {str(index): [list(box) for box in boxes] for index, boxes in self.added.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.added = {int(index): [Box(*box) for box in boxes] for index, boxes in state.items()}
+        self._feed_trainer()
+
+
+def class_bars(
+    predictions: Sequence[Prediction], classes: Sequence[str], share: float, least: float
+) -> dict[str, float]:
+    """The score that a new box needs. Each class has its own, since a rare or faint class scores lower everywhere."""
+
+    def bar(label: str) -> float:
+        leading = [p.score for p in predictions if p.candidates and p.candidates[0].label == label]
+        return max(least, share * float(np.median(leading))) if leading else 1.0
+
+    return {label: bar(label) for label in classes}
+
+
+def new_boxes(record: Record, prediction: Prediction, bars: dict[str, float]) -> list[Box]:
+    """Confident boxes clear of the given ones. A labelled image only gains boxes of the classes that it has."""
+    added: list[Box] = []
+    for label, score, corners in prediction.candidates:
+        if score >= bars[label] and (not record.labels or label in record.labels):
+            box, kept = np.array([corners]), corner_array(record.boxes + added)
+            if (intersection(box, kept)[0] <= MOST_SHARED * np.minimum(area(box), area(kept))).all():
+                added.append(Box(label, *corners))
+    return added
+
+
+def doubtful_boxes(prediction: Prediction, bars: dict[str, float]) -> list[Box]:
+    """Regions to ignore. As background, they would teach the model to miss what it already finds hard."""
+    return [
+        Box(label, *corners, crowd=True)
+        for label, score, corners in prediction.candidates
+        if DOUBTFUL * bars[label] <= score < bars[label]
+    ]

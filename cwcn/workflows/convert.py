@@ -1,0 +1,26 @@
+"""Writing labelled data as the trainer sees it."""
+
+from pathlib import Path
+
+from ..core.errors import require
+from ..core.io.files import PathLike, refuse_existing
+from ..data.reading import read_dataset
+from ..data.records import Dataset
+from ..data.writing import write_coco
+
+
+def convert(
+    data: PathLike,
+    *,
+    out: PathLike,
+    images: PathLike | None = None,
+    good: PathLike | None = None,
+    overwrite: bool = False,
+) -> Dataset:
+    """Write the records as the trainer sees them, as a COCO file."""
+    require(Path(out).resolve() != Path(data).resolve(), f"{out} is the input; choose another --out")
+    refuse_existing([Path(out)], overwrite)
+    dataset = read_dataset(data, images, good)
+    dataset.problems.tell_warnings()
+    write_coco(Path(out), dataset.records, dataset.classes)
+    return dataset

@@ -1,0 +1,1 @@
+"""Running a trained classifier. Nothing here imports torch."""

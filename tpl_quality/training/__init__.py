@@ -1,0 +1,1 @@
+"""What the one training job needs to know of the classifier."""

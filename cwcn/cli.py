@@ -18,7 +18,7 @@ from .core.command_line import (
     whole_number,
 )
 from .core.console import EXIT_ERROR
-from .core.io.files import fresh_folder
+from .core.io.outputs import fresh_folder
 
 Options = argparse.Namespace
 

@@ -1,9 +1,17 @@
-"""The detector's config keys."""
+"""The detector's config keys, and their limits."""
 
 from detectron2.config import CfgNode
 
 from . import modeling  # noqa: F401  # registers the backbones and heads
-from .core.engine.config import add_trainer_config
+from .core.engine.config import Overrides, Request, read_request, recipe_path
+from .core.engine.trainer_config import TRAINER_LIMITS, add_trainer_config
+from .core.io.files import PathLike
+from .core.limits import SHARE, TEXT, Limit, above, below, list_of, number, one_of, whole, zero_or
+from .deploy.settings import SETTING_LIMITS, TASK
+from .deploy.tiling import ALIGNMENT
+from .modeling.backbone import STAGES
+from .modeling.exchange import LEVELS_CROSSED
+from .modeling.wtconvnext import VARIANTS
 
 
 def add_cwcn_config(cfg: CfgNode) -> None:
@@ -61,9 +69,78 @@ def add_cwcn_config(cfg: CfgNode) -> None:
     cfg.DATASETS.UNLABELLED = ""  # a folder of images for self-training
     self_label = cfg.SOLVER.SELF_LABEL = CfgNode()
     self_label.AT = (0.4, 0.7)  # the shares of the run at which the model labels what has no box
+    self_label.COMPLETE = True  # label the defects with no box on partly labelled images too
     self_label.SHARE = 0.6  # a new box needs this share of its class's usual best score
     self_label.UNLABELLED_SHARE = 0.8  # and this share on an unlabelled image
     self_label.LEAST_SCORE = 0.15
 
     cfg.TEST.VOTE_IOU = 0.6  # each kept box becomes the weighted mean of those that overlap it this much. 0: off
     cfg.TEST.FLIPS = False  # also predict on the three mirror images: four times the work
+
+
+_COUNT, _WIDTH, _STAGES = whole(1, 100_000), whole(1, 16384), list_of(TEXT)
+_POSITIVE_BY_LEVEL = list_of(list_of(above(0), 1))
+_BOX_WEIGHTS = list_of(above(0), 4, 4)
+
+DETECTION_LIMITS = TRAINER_LIMITS | {
+    "MODEL.WTCONVNEXT.VARIANT": one_of(*VARIANTS),
+    "MODEL.WTCONVNEXT.LEVELS": list_of(whole(0, 8), 4, 4),
+    "MODEL.WTCONVNEXT.SPATIAL_KERNEL_SIZE": Limit(lambda size: size in range(1, 32, 2), "an odd number up to 31"),
+    "MODEL.WTCONVNEXT.OUT_FEATURES": list_of(one_of(*STAGES), 1),
+    "MODEL.EXCHANGE.MODE": one_of(*LEVELS_CROSSED, "none"),
+    "MODEL.EXCHANGE.STAGES": list_of(whole(1, 4)),
+    "MODEL.EXCHANGE.STRENGTH": SHARE,
+    "MODEL.PROSL.LOSS": one_of("prosl", "cosine", "none"),
+    "MODEL.PROSL.WEIGHT": number(0),
+    "MODEL.PROSL.TEMPERATURE": above(0),
+    "MODEL.PROSL.BETAS": list_of(SHARE, 2, 2),
+    "MODEL.DENSE.UNSURE_WEIGHT": SHARE,
+    "MODEL.BACKBONE.FREEZE_AT": whole(0, 5),
+    "MODEL.FPN.IN_FEATURES": _STAGES,
+    "MODEL.FPN.OUT_CHANNELS": _WIDTH,
+    "MODEL.ANCHOR_GENERATOR.SIZES": _POSITIVE_BY_LEVEL,
+    "MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS": _POSITIVE_BY_LEVEL,
+    "MODEL.RPN.IN_FEATURES": _STAGES,
+    **{f"MODEL.RPN.{when}_NMS_TOPK_{use}": _COUNT for when in ("PRE", "POST") for use in ("TRAIN", "TEST")},
+    "MODEL.RPN.BATCH_SIZE_PER_IMAGE": _COUNT,
+    "MODEL.RPN.POSITIVE_FRACTION": above(0, 1),
+    "MODEL.RPN.IOU_THRESHOLDS": list_of(above(0, 1), 1),
+    "MODEL.RPN.NMS_THRESH": SHARE,
+    "MODEL.RPN.LOSS_WEIGHT": number(0),
+    "MODEL.RPN.BBOX_REG_WEIGHTS": _BOX_WEIGHTS,
+    "MODEL.PROPOSAL_GENERATOR.MIN_SIZE": number(0, 32),
+    "MODEL.ROI_HEADS.IN_FEATURES": _STAGES,
+    "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE": _COUNT,
+    "MODEL.ROI_HEADS.POSITIVE_FRACTION": above(0, 1),
+    "MODEL.ROI_HEADS.IOU_THRESHOLDS": list_of(above(0, 1), 1),
+    "MODEL.ROI_HEADS.COSINE_SCALE": number(0, 1000),
+    "MODEL.ROI_HEADS.SCORE_THRESH_TEST": SETTING_LIMITS["least_score"],
+    "MODEL.ROI_HEADS.NMS_THRESH_TEST": SETTING_LIMITS["nms_overlap"],
+    "MODEL.ROI_BOX_HEAD.FC_DIM": _WIDTH,
+    "MODEL.ROI_BOX_HEAD.CONV_DIM": _WIDTH,
+    "MODEL.ROI_BOX_HEAD.NUM_FC": whole(0, 16),
+    "MODEL.ROI_BOX_HEAD.NUM_CONV": whole(0, 16),
+    "MODEL.ROI_BOX_HEAD.POOLER_RESOLUTION": whole(1, 56),
+    "MODEL.ROI_BOX_HEAD.POOLER_SAMPLING_RATIO": whole(0, 16),
+    "MODEL.ROI_BOX_HEAD.BBOX_REG_WEIGHTS": _BOX_WEIGHTS,
+    "INPUT.SCALE": zero_or(SETTING_LIMITS["scale"]),
+    "INPUT.CROP_SIZE": zero_or(whole(64, 4096, ALIGNMENT)),
+    "INPUT.TILE_SIZE": SETTING_LIMITS["tile_size"],
+    "INPUT.PARTIAL_LABELS": one_of("auto", "yes", "no"),
+    "INPUT.AUGMENT.TRANSPOSE": SHARE,
+    "INPUT.AUGMENT.ZOOM": number(0, 8),
+    "INPUT.AUGMENT.STRETCH": number(0, 8),
+    "INPUT.AUGMENT.LIGHT": number(0, 8),
+    "INPUT.AUGMENT.STITCH": SHARE,
+    "SOLVER.SELF_LABEL.AT": list_of(below(1)),
+    "SOLVER.SELF_LABEL.SHARE": number(0),
+    "SOLVER.SELF_LABEL.UNLABELLED_SHARE": number(0),
+    "SOLVER.SELF_LABEL.LEAST_SCORE": SHARE,
+    "TEST.VOTE_IOU": SETTING_LIMITS["vote_overlap"],
+    "TEST.DETECTIONS_PER_IMAGE": SETTING_LIMITS["most_boxes"],
+}
+
+
+def detection_request(recipe: PathLike, overrides: Overrides = None) -> Request:
+    """`recipe` is a shipped recipe's name, or a YAML file."""
+    return read_request(add_cwcn_config, DETECTION_LIMITS, recipe_path(TASK, recipe), overrides)

@@ -14,6 +14,8 @@ from cwcn.core.io.images import ImageFacts
 from cwcn.data.records import Box, Record
 from cwcn.data.synthetic import CLASSES, SCENES
 from cwcn.data.writing import write_coco
+from cwcn.deploy.settings import DetectorSettings
+from cwcn.deploy.verdicts import Detection, Findings, judge
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -97,3 +99,9 @@ def read_csv(path):
 
 def weights_of(run_folder):
     return (Path(run_folder) / "model.safetensors").read_bytes()
+
+
+def predicted(*boxes):
+    """A prediction with these (label, score, corners), under the default thresholds."""
+    settings = DetectorSettings(["a", "b"], 1.0, 0, 1024, 0.005, 0.5, 0.6, 100, False)
+    return judge(Findings([Detection(*box) for box in boxes], 100, 100), settings)

@@ -1,52 +1,72 @@
 """Imports point one way."""
 
 import ast
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
 import pytest
 
 from tests.helpers import ROOT, run_python
 
-# Each part may import itself and the parts listed.
-ALLOWED = {
-    "cwcn.core": [],
-    "cwcn.data": ["cwcn.core"],
-    "cwcn.modeling": ["cwcn.core"],
-    "cwcn.deploy": ["cwcn.core"],
-    "cwcn.evaluation": ["cwcn.core", "cwcn.data", "cwcn.deploy"],
-    "cwcn.config": ["cwcn.core", "cwcn.modeling"],
-    "cwcn.workflows": ["cwcn.core", "cwcn.data", "cwcn.modeling", "cwcn.deploy", "cwcn.evaluation", "cwcn.config"],
-    "cwcn.cli": ["cwcn.core", "cwcn.evaluation", "cwcn.workflows"],
+# From the bottom up. A part may import itself and the parts on earlier lines of its own list or the core's.
+CORE = ["errors", "lazy limits policy console", "command_line io", "reporting", "runs", "runtime", "engine"]
+LAYERS = {
+    "cwcn.core": CORE,
+    "cwcn": ["data modeling deploy", "config evaluation", "networks", "loading", "training", "workflows", "cli"],
+    "tpl_quality": [
+        "data modeling",
+        "deploy",
+        "config evaluation novelty",
+        "networks",
+        "loading",
+        "training",
+        "workflows",
+        "cli",
+    ],
 }
-BELOW_QUALITY = ["data", "modeling", "novelty", "grader", "passes", "evaluation", "config", "workflows", "cli"]
-ALLOWED |= {
-    f"tpl_quality.{name}": ["cwcn.core", *(f"tpl_quality.{lower}" for lower in BELOW_QUALITY[:position])]
-    for position, name in enumerate(BELOW_QUALITY)
+PLACES = {
+    f"{package}.{part}": (package, height)
+    for package, layers in LAYERS.items()
+    for height, layer in enumerate(layers)
+    for part in layer.split()
 }
 
 
 def part_of(module):
-    return ".".join(module.split(".")[:2])
+    return ".".join(module.split(".")[: 3 if module.startswith("cwcn.core.") else 2])
 
 
-def test_imports_point_one_way():
-    checked = 0
-    for path in [*ROOT.glob("cwcn/**/*.py"), *ROOT.glob("tpl_quality/**/*.py")]:
-        names = path.relative_to(ROOT).with_suffix("").parts
-        if names[1].startswith("__"):
-            continue
-        own = part_of(".".join(names))
+@pytest.fixture(scope="module")
+def imports():
+    """Each module, and those of the project that it imports, inside functions too."""
+    paths = [*ROOT.glob("cwcn/**/*.py"), *ROOT.glob("tpl_quality/**/*.py")]
+    modules = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in paths}
+    found = {}
+    for module, path in modules.items():
+        names = set()
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom):
-                module = resolve_name("." * node.level + (node.module or ""), ".".join(names[:-1]))
-                imported = [f"{module}.{alias.name}" for alias in node.names]
-            else:
-                imported = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            for name in imported:
-                if name.startswith(("cwcn", "tpl_quality")) and name != "cwcn.__version__":
-                    assert part_of(name) in [own, *ALLOWED[own]], f"{path} imports {name}"
-                    checked += 1
-    assert checked > 200
+                base = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+                names |= {base, *(f"{base}.{alias.name}" for alias in node.names)}
+            elif isinstance(node, ast.Import):
+                names |= {alias.name for alias in node.names}
+        if part_of(module) in PLACES or not module.endswith("__"):
+            found[module] = names & modules.keys()
+    return found
+
+
+def test_imports_point_one_way(imports):
+    assert sum(map(len, imports.values())) > 500
+    for module, imported in imports.items():
+        package, height = PLACES[part_of(module)]
+        for name in imported:
+            other_package, other_height = PLACES[part_of(name)]
+            is_below = other_height < height if other_package == package else other_package == "cwcn.core"
+            assert is_below or part_of(name) == part_of(module), f"{module} imports {name}"
+
+
+def test_no_modules_import_each_other(imports):
+    assert set(TopologicalSorter(imports).static_order()) >= imports.keys()
 
 
 @pytest.mark.parametrize("package", ["cwcn", "tpl_quality"])

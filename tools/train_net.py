@@ -21,7 +21,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def run_in_worker(options: argparse.Namespace) -> None:
-    if status := guarded(lambda: run(options)):
+    if status := guarded(lambda: run(options), resumable=True):
         sys.exit(status)
 
 
@@ -33,4 +33,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(main))
+    sys.exit(guarded(main, resumable=True))

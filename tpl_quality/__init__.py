@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from cwcn.core.errors import UserError as UserError
 
     from .config import add_quality_config as add_quality_config
+    from .loading import load as load
     from .workflows.adapt import adapt as adapt
     from .workflows.add_class import add_class as add_class
     from .workflows.benchmark import benchmark as benchmark
     from .workflows.evaluate import evaluate as evaluate
     from .workflows.export import export as export
-    from .workflows.load import load as load
     from .workflows.novelty import check_batches as check_batches
     from .workflows.novelty import load_novelty as load_novelty
     from .workflows.predict import predict as predict
@@ -24,12 +24,12 @@ __all__, __getattr__ = lazy_names(
     {
         "cwcn.core.errors": ["UserError"],
         ".config": ["add_quality_config"],
+        ".loading": ["load"],
         ".workflows.adapt": ["adapt"],
         ".workflows.add_class": ["add_class"],
         ".workflows.benchmark": ["benchmark"],
         ".workflows.evaluate": ["evaluate"],
         ".workflows.export": ["export"],
-        ".workflows.load": ["load"],
         ".workflows.novelty": ["check_batches", "load_novelty"],
         ".workflows.predict": ["predict"],
         ".workflows.train": ["train"],

@@ -1,10 +1,15 @@
-"""The classifier's config keys."""
+"""The classifier's config keys, and their limits."""
 
 from detectron2.config import CfgNode
 
-from cwcn.core.engine.config import add_trainer_config
+from cwcn.core.engine.config import Overrides, Request, read_request, recipe_path
+from cwcn.core.engine.trainer_config import TRAINER_LIMITS, add_trainer_config
+from cwcn.core.errors import require
+from cwcn.core.io.files import PathLike
+from cwcn.core.limits import SHARE, TEXT, above, below, list_of, number, one_of, whole, zero_or
 
 from . import modeling  # noqa: F401  # registers the backbone and the classifier
+from .deploy.grader import SETTING_LIMITS, TASK
 
 
 def add_quality_config(cfg: CfgNode) -> None:
@@ -63,3 +68,50 @@ def add_quality_config(cfg: CfgNode) -> None:
     adapt.TARGET_WEIGHT = 0.5
     adapt.SOURCE = ""  # class folders of the source domain. "": the run's own sample
     adapt.UNLABELLED = ""  # a folder of unlabelled target images
+
+
+NOVELTY_METHODS = ("batch_mean", "paper")
+FALSE_ALARM_RATE = below(1, least=0.005)  # the bootstrap cannot show a smaller one
+
+QUALITY_LIMITS = TRAINER_LIMITS | {
+    "SOLVER.IMS_PER_BATCH": whole(2, 4096),  # BatchNorm needs two
+    "QUALITY.WORKFLOW": one_of("train", "add_class", "adapt", "novelty"),
+    "QUALITY.NUM_CLASSES": whole(0),
+    "QUALITY.NUM_GEOMETRIES": whole(1),
+    "QUALITY.REVIEW_BELOW": SETTING_LIMITS["review_below"],
+    "QUALITY.NETWORK.STAGES": list_of(whole(1, 4), 1),
+    "QUALITY.NETWORK.SPP_LEVELS": list_of(whole(1, 16), 1),
+    "QUALITY.NETWORK.POOLING": list_of(one_of("avg", "max"), 1),
+    "QUALITY.NETWORK.WIDTH": whole(1, 16384),
+    "QUALITY.NETWORK.DROPOUT": below(1),
+    "QUALITY.NETWORK.SIZE": zero_or(SETTING_LIMITS["size"]),
+    "QUALITY.FROZEN": list_of(TEXT),
+    "QUALITY.CONSISTENCY_WEIGHT": number(0),
+    "QUALITY.LABEL_SMOOTHING": below(1),
+    "QUALITY.RARE_CLASS_BOOST": number(0, 10),
+    "QUALITY.DISCRIMINANT_SHARE": SHARE,
+    "QUALITY.AUGMENT.ZOOM": number(0, 8),
+    "QUALITY.AUGMENT.LIGHT": number(0, 8),
+    "QUALITY.SAMPLE.REHEARSAL": whole(1),
+    "QUALITY.SAMPLE.CALIBRATION": whole(0),
+    "QUALITY.SAMPLE.CALIBRATION_SHARE": below(1),
+    "QUALITY.SAMPLE.ALWAYS_TRAIN": whole(1),
+    "QUALITY.NOVELTY.METHOD": one_of(*NOVELTY_METHODS),
+    "QUALITY.NOVELTY.FALSE_ALARM_RATE": FALSE_ALARM_RATE,
+    "QUALITY.NOVELTY.RUN_LENGTH": whole(1, 10_000),
+    "QUALITY.ADD_CLASS.REHEARSE": whole(-1),
+    "QUALITY.ADD_CLASS.HEAD_SHARE": SHARE,
+    "QUALITY.ADD_CLASS.SECOND_LR": above(0, 10),
+    "QUALITY.ADAPT.METHOD": one_of("dann", "joint", "finetune", "zero_shot", "target_only"),
+    "QUALITY.ADAPT.LAMBDA": number(0),
+    "QUALITY.ADAPT.TARGET_WEIGHT": number(0),
+}
+
+
+def quality_request(recipe: PathLike, overrides: Overrides = None, workflow: str | None = None) -> Request:
+    """`recipe` is a YAML file, or the name of one of the `workflow`'s shipped recipes."""
+    path = recipe_path(TASK, recipe, "" if workflow in (None, "train") else str(workflow))
+    request = read_request(add_quality_config, QUALITY_LIMITS, path, overrides)
+    stated = request.cfg.QUALITY.WORKFLOW
+    require(workflow in (None, stated), f"the recipe {recipe} is for {stated}, not for {workflow}")
+    return request

@@ -44,16 +44,17 @@ class Commands:
 
     def run(self, arguments: Sequence[str] | None) -> int:
         given = list(sys.argv[1:] if arguments is None else arguments)
+        command = self._choices.choices.get(given[0]) if given else None
 
         def dispatch() -> int | None:
-            if given and given[0] in self._choices.choices:
-                options = self._choices.choices[given[0]].parse_command(given[1:])
+            if command:
+                options = command.parse_command(given[1:])
                 return options.handler(options)
             self.parser.parse_args(given)
             self.parser.print_help()
             return 0
 
-        return guarded(dispatch)
+        return guarded(dispatch, resumable=command is not None and command.get_default("resume") is not None)
 
 
 def add_output(command: Parser, metavar: str, what: str, default: str | None = None) -> None:

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from .errors import UserError, explaining_missing_packages
@@ -24,14 +25,15 @@ def progress_bar(items: Iterable[Any] | None, label: str, **options: Any) -> Any
 
 def note(message: str) -> None:
     """Tell the user something that is not the command's result."""
-    print(message, file=sys.stderr)
+    with suppress(OSError):  # the terminal may have closed, and the results still have to be written
+        print(message, file=sys.stderr)
 
 
-def guarded(action: Callable[[], int | None]) -> int:
+def guarded(action: Callable[[], int | None], resumable: bool = False) -> int:
     """Run `action`, and turn what the user can put right into a message and an exit status."""
     logging.raiseExceptions = False  # a full disk must not print a traceback for each log line
     if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service is stopped as cleanly as by Ctrl-C
+        _stop_cleanly_on_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -41,7 +43,16 @@ def guarded(action: Callable[[], int | None]) -> int:
         note(f"error: {error}")
     except OSError as error:
         note(f"error: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
+    except MemoryError:
+        note("error: out of memory")
     except KeyboardInterrupt:
-        note("interrupted; a command that trains goes on from its last checkpoint with --resume")
+        note("interrupted" + "; the same command with --resume goes on from the last checkpoint" * resumable)
         return EXIT_INTERRUPTED
     return EXIT_ERROR
+
+
+def _stop_cleanly_on_signals() -> None:
+    """A service that is stopped, or whose terminal closes, ends as it does on Ctrl-C. nohup keeps its effect."""
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), signal.default_int_handler)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -10,15 +9,15 @@ import torch
 from detectron2.structures import Boxes, Instances
 
 from ..core.engine.lighting import log_uniform, relight
-from ..core.engine.pairs import ImageCache, Sample, group_indices, pick
+from ..core.engine.pairs import IGNORED, ImageCache, Sample, group_indices, pick
 from ..core.io.images import PAD_COLOUR, rescale, to_rgb
 from .pairing import Item
 from .records import Record, corner_array
 
-IGNORED = -1  # the class of a region that is neither defect nor background
 BACKGROUND_CROPS = 0.2  # the share of crops from a large image that are not aimed at a box
 LEAST_VISIBLE = 0.3  # of a box's area; a smaller piece still counts if it is LEAST_PIECE pixels long
 LEAST_PIECE = 48
+_LONGEST_WARPED_SIDE = 32_767  # OpenCV's limit
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,10 @@ def draw_view(
 
 
 def warp(pixels: np.ndarray, matrix: np.ndarray, window: np.ndarray) -> np.ndarray:
+    if max(pixels.shape) >= _LONGEST_WARPED_SIDE:  # a line-scan strip: take only what the window shows
+        shown = transform_boxes(np.array([0, 0, *window]), cv2.invertAffineTransform(matrix))[0]
+        x0, y0, x1, y1 = (shown + np.array([-2, -2, 2, 2])).clip(0).astype(int)
+        pixels, matrix = pixels[y0:y1, x0:x1], np.column_stack([matrix[:, :2], matrix @ (x0, y0, 1)])
     # Box coordinates count pixel edges, and OpenCV's count pixel centres.
     centred = np.column_stack([matrix[:, :2], matrix[:, 2] + matrix[:, :2].sum(1) / 2 - 0.5])
     return cv2.warpAffine(pixels, centred, tuple(map(int, window)), borderMode=cv2.BORDER_REPLICATE)
@@ -100,13 +103,11 @@ class CropMapper:
             classes = np.concatenate([first[2], second[2]])
         else:
             image, boxes, classes = self._view(index, window, rng)
-        corners, labelled = torch.from_numpy(boxes).float(), torch.from_numpy(classes != IGNORED)
-        fields: dict[str, Any] = {"gt_boxes": Boxes(corners), "gt_classes": torch.from_numpy(classes)}
+        fields = {"gt_boxes": Boxes(torch.from_numpy(boxes).float()), "gt_classes": torch.from_numpy(classes)}
         labels = self.records[self.items[index].record].labels if self.partial_labels else []
         return {
             "image": torch.from_numpy(image).permute(2, 0, 1),
-            "instances": Instances((self.size, self.size), **fields)[labelled],
-            "ignore_boxes": corners[~labelled],
+            "instances": Instances((self.size, self.size), **fields),
             "unsure_classes": [self.classes.index(label) for label in labels],
         }
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from ..core.console import progress_bar
 from ..core.errors import UserError
 from ..core.io.files import PathLike
-from ..core.io.images import find_images, map_ahead
+from ..core.io.images import find_images
 from ..core.io.problems import Problems
+from ..core.io.threads import map_ahead
 from .checks import check_across, check_apart, inspect_image, make_record
 from .discovery import Export, discover
 from .finder import IMAGE_FOLDERS, ImageFinder

@@ -12,7 +12,11 @@ from ..core.io.files import write_file, write_json
 from .records import Record, xywh
 
 
-def write_coco(path: Path, records: Sequence[Record], classes: Sequence[str]) -> None:
+def coco_mark(command: str) -> bytes:
+    return f"Written by cwcn {command}".encode()
+
+
+def write_coco(path: Path, records: Sequence[Record], classes: Sequence[str], command: str = "") -> None:
     """Ids count from 1, and file names are relative to `path`, so that the file reads back with no --images."""
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
@@ -42,7 +46,10 @@ def write_coco(path: Path, records: Sequence[Record], classes: Sequence[str]) ->
                 }
             )
     categories = [{"id": number, "name": name} for number, name in enumerate(names, 1)]
-    write_json(path, {"info": {}, "images": images, "annotations": annotations, "categories": categories}, indent=None)
+    info = {"description": coco_mark(command).decode()} if command else {}
+    write_json(
+        path, {"info": info, "images": images, "annotations": annotations, "categories": categories}, indent=None
+    )
 
 
 def write_labelme(record: Record) -> None:

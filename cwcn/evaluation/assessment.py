@@ -10,11 +10,14 @@ import numpy as np
 
 from ..core.console import progress_bar
 from ..core.errors import UserError
-from ..core.io.images import map_ahead, to_display
+from ..core.io.images import to_display
+from ..core.io.threads import map_ahead
 from ..core.reporting.drawing import class_colour, crop_around
 from ..core.reporting.report import Report, cell_text
 from ..data.records import Dataset, Record
-from ..deploy.detector import Detector, DetectorSettings, Prediction
+from ..deploy.detector import Detector
+from ..deploy.settings import DetectorSettings
+from ..deploy.verdicts import Prediction, judge
 from .coco import average_precision
 from .mistakes import Mistake, find_mistakes
 from .operating_point import PartScores, describe_rates, part_rates, score_parts
@@ -60,6 +63,11 @@ class Assessment:
         start = time.perf_counter()
         predictions = predict_records(detector, dataset.records)
         return cls(dataset, detector.settings, predictions, time.perf_counter() - start)
+
+    def under(self, settings: DetectorSettings) -> "Assessment":
+        """The same findings, judged by other thresholds."""
+        predictions = [judge(prediction.findings, settings) for prediction in self.predictions]
+        return Assessment(self.dataset, settings, predictions, self.seconds)
 
     @cached_property
     def parts(self) -> PartScores:

@@ -10,7 +10,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from ..data.records import Dataset, Record, xywh
-from ..deploy.detector import Prediction
+from ..deploy.verdicts import Prediction
 
 
 def coco_results(dataset: Dataset, predictions: Sequence[Prediction]) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.records import Record, corner_array
 from ..deploy.boxes import iou
-from ..deploy.detector import Prediction
+from ..deploy.verdicts import Prediction
 
 MATCH_IOU = 0.3  # loose, since the question is whether the defect was noticed
 

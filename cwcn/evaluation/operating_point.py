@@ -11,8 +11,7 @@ import numpy as np
 
 from ..core.reporting.rates import describe_rate, errors_allowed, rate, trials_needed
 from ..data.records import Record
-
-SCORE_STEP = 1e-5  # scores are rounded to this
+from ..deploy.settings import SCORE_STEP
 
 
 class PartScores(NamedTuple):

@@ -6,6 +6,7 @@ from ..core.engine import compat  # noqa: F401  # first, for its clear error whe
 from .backbone import WTConvNeXtBackbone, build_wtconvnext_backbone, build_wtconvnext_fpn_backbone
 from .dense_head import OneStageDetector
 from .exchange import Exchange
+from .ignored_regions import IgnoringRPN
 from .prosl import PairCosineLoss, ProSL
 from .roi_heads import ProSLROIHeads
 from .wavelet import WTConv2d
@@ -13,6 +14,7 @@ from .wtconvnext import WTConvNeXt
 
 __all__ = [
     "Exchange",
+    "IgnoringRPN",
     "OneStageDetector",
     "PairCosineLoss",
     "ProSL",

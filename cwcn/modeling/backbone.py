@@ -1,51 +1,66 @@
 """Detectron2 adapters for WTConvNeXt, with and without an FPN, and a timm ResNet to compare against."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from detectron2.config import CfgNode
 from detectron2.layers import FrozenBatchNorm2d, ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, FPN, Backbone
 from torch import Tensor, nn
 
+from ..core.engine.backbones import PretrainedBackbone, WeightSource, create_timm_model, published_weights
 from ..core.errors import require, require_choice
-from ..core.runs.weights import create_timm_model
 from .exchange import LEVELS_CROSSED
 from .layers import BatchNorm
-from .pretrained import fetch_weights, load_pretrained
+from .pretrained import starting_weights
 from .wavelet import WTConv2d
 from .wtconvnext import VARIANTS, WTConvNeXt
 
-STAGES = ("stage1", "stage2", "stage3", "stage4")
+STAGE_STRIDES = {"stage1": 4, "stage2": 8, "stage3": 16, "stage4": 32}
+STAGES = tuple(STAGE_STRIDES)
+_RESNET_SETTING = "MODEL.TIMM_RESNET.NAME"
+_RESNET_STAGES = {"features_only": True, "out_indices": (1, 2, 3, 4)}
 
 
-class StagedBackbone(Backbone):
+class StagedBackbone(PretrainedBackbone):
     """Names the four outputs of `network`, whose strides are 4 to 32."""
 
-    def __init__(self, network: nn.Module, widths: Sequence[int], out_features: Sequence[str]) -> None:
-        super().__init__()
+    def __init__(
+        self, network: nn.Module, widths: Sequence[int], out_features: Sequence[str], start: WeightSource | None
+    ) -> None:
+        super().__init__(network, start)
         for name in out_features:
             require_choice("a backbone feature", name, STAGES)
-        self.network = network
         self.norms = nn.ModuleDict({name: nn.Identity() for name in out_features})
         self._out_features = list(out_features)
         self._out_feature_channels = dict(zip(STAGES, widths, strict=True))
-        self._out_feature_strides = dict(zip(STAGES, (4, 8, 16, 32), strict=True))
+        self._out_feature_strides = STAGE_STRIDES
 
     @property
     def size_divisibility(self) -> int:
         return 32
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        features = dict(zip(STAGES, self.network(images), strict=True))
+        features = dict(zip(STAGES, self.stage_maps(images), strict=True))
         return {name: norm(features[name]) for name, norm in self.norms.items()}
 
 
 class WTConvNeXtBackbone(StagedBackbone):
     """Each output channel is standardised: a few of ConvNeXt's are far larger than the rest."""
 
-    def __init__(self, network: WTConvNeXt, out_features: Sequence[str] = STAGES) -> None:
-        super().__init__(network, network.widths, out_features)
+    architecture_keys = tuple(
+        f"MODEL.WTCONVNEXT.{key}" for key in ("VARIANT", "LEVELS", "SPATIAL_KERNEL_SIZE", "OUT_FEATURES")
+    )
+
+    def __init__(
+        self, network: WTConvNeXt, out_features: Sequence[str] = STAGES, start: WeightSource | None = None
+    ) -> None:
+        super().__init__(network, network.widths, out_features, start)
         self.norms.update({name: BatchNorm(self._out_feature_channels[name]) for name in out_features})
+
+
+class TimmResNetBackbone(StagedBackbone):
+    architecture_keys = (_RESNET_SETTING,)
 
 
 def _build_wtconvnext(cfg: CfgNode, out_features: Sequence[str]) -> WTConvNeXtBackbone:
@@ -60,16 +75,16 @@ def _build_wtconvnext(cfg: CfgNode, out_features: Sequence[str]) -> WTConvNeXtBa
             settings.LEVELS[stage - 1], f"stage {stage} has no wavelet bands to exchange; see MODEL.WTCONVNEXT.LEVELS"
         )
     network = WTConvNeXt(settings.VARIANT, settings.LEVELS, settings.SPATIAL_KERNEL_SIZE, mode, exchange.STAGES)
+    start = None
     if settings.PRETRAINED and not cfg.MODEL.WEIGHTS:
-        weights = fetch_weights(settings.PRETRAINED, settings.VARIANT)
-        load_pretrained(network, weights, exchange.STRENGTH, settings.PRETRAINED)
+        start = starting_weights(network, settings.PRETRAINED, settings.VARIANT, exchange.STRENGTH)
     for part in [network.stem, *network.stages][: cfg.MODEL.BACKBONE.FREEZE_AT]:
         part.requires_grad_(False)
     if settings.FREEZE_DEPTHWISE:
         for layer in network.modules():
             if isinstance(layer, WTConv2d):
                 layer.requires_grad_(False)
-    return WTConvNeXtBackbone(network, out_features)
+    return WTConvNeXtBackbone(network, out_features, start)
 
 
 def _with_fpn(cfg: CfgNode, bottom_up: Backbone) -> Backbone:
@@ -90,12 +105,16 @@ def build_wtconvnext_fpn_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> Backb
 @BACKBONE_REGISTRY.register()
 def build_timm_resnet_fpn_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> Backbone:
     """The usual baseline, from ImageNet weights on the hub. Its BatchNorm is frozen, as in Detectron2's own."""
-    name, pretrained = cfg.MODEL.TIMM_RESNET.NAME, cfg.MODEL.TIMM_RESNET.PRETRAINED and not cfg.MODEL.WEIGHTS
-    network = create_timm_model(
-        name, pretrained, "MODEL.TIMM_RESNET.NAME", features_only=True, out_indices=(1, 2, 3, 4)
-    )
-    widths = network.feature_info.channels()  # type: ignore[operator, union-attr]
+    name = cfg.MODEL.TIMM_RESNET.NAME
+    network = create_timm_model(name, _RESNET_SETTING, **_RESNET_STAGES)
+    widths = network.feature_info.channels()
+    start = partial(_published_resnet, name) if cfg.MODEL.TIMM_RESNET.PRETRAINED and not cfg.MODEL.WEIGHTS else None
     network = FrozenBatchNorm2d.convert_frozen_batchnorm(network)
     for part in ["conv1", "layer1", "layer2", "layer3", "layer4"][: cfg.MODEL.BACKBONE.FREEZE_AT]:
         network.get_submodule(part).requires_grad_(False)
-    return _with_fpn(cfg, StagedBackbone(network, widths, cfg.MODEL.FPN.IN_FEATURES))
+    return _with_fpn(cfg, TimmResNetBackbone(network, widths, cfg.MODEL.FPN.IN_FEATURES, start))
+
+
+def _published_resnet(name: str) -> dict[str, Tensor]:
+    state = published_weights(name, _RESNET_SETTING, **_RESNET_STAGES)
+    return {key: value for key, value in state.items() if not key.endswith("num_batches_tracked")}

@@ -119,22 +119,23 @@ class OneStageDetector(nn.Module):
         boxes = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], 2)
         return DenseOutputs(centres, boxes, logits.float(), _by_cell(fused))
 
-    def candidates(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The best boxes (M, 4), scores (M,) and classes (M,) of one normalised image (1, 3, H, W), before NMS."""
+    def candidates(self, image: Tensor) -> dict[str, Tensor]:
+        """The best "boxes" (M, 4), "scores" (M,) and "classes" (M,) of one image (1, 3, H, W), before NMS."""
         _, boxes, logits, _ = self._run(image)
         # Padded, so that a traced graph can take the same number from an image of any size.
         scores, best = F.pad(logits.sigmoid().flatten(), (0, CANDIDATES), value=-1).topk(CANDIDATES)
         best = best * (scores >= 0)
-        return boxes[0, best // self.classes], scores, best % self.classes
+        return {"boxes": boxes[0, best // self.classes], "scores": scores, "classes": best % self.classes}
 
     def _detect(self, image: Tensor, sample: dict[str, Any]) -> Instances:
         least_score, overlap, most = self.test
-        boxes, scores, classes = self.candidates(self._stack([image]))
+        found = self.candidates(self._stack([image]))
+        boxes, scores, classes = found["boxes"], found["scores"], found["classes"]
         kept = batched_nms(boxes, scores, classes, overlap)[:most]
         height, width = image.shape[1:]
-        found = Instances((height, width), pred_boxes=Boxes(boxes), scores=scores, pred_classes=classes)
+        instances = Instances((height, width), pred_boxes=Boxes(boxes), scores=scores, pred_classes=classes)
         return detector_postprocess(
-            found[kept[scores[kept] > least_score]], sample.get("height", height), sample.get("width", width)
+            instances[kept[scores[kept] > least_score]], sample.get("height", height), sample.get("width", width)
         )
 
 

@@ -7,6 +7,9 @@ from detectron2.modeling.sampling import subsample_labels
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..core.engine.pairs import IGNORED
+from .ignored_regions import split_ignored
+
 SPREAD = 0.2  # of a box's side: the deviation of the bell over its cells
 LEAST_CENTRALITY = 0.15
 USUAL_MASS = 8.0  # the summed centrality of a middling box
@@ -55,11 +58,22 @@ def paired_overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     return iou, iou - (hull - union) / hull
 
 
+class Positives(NamedTuple):
+    """The P cells of a batch that answer for a labelled box."""
+
+    images: Tensor  # (P,)
+    cells: Tensor  # (P,)
+    classes: Tensor  # (P,)
+    boxes: Tensor  # (P, 4)
+    centrality: Tensor  # (P,)
+    mass: Tensor  # (P,): the summed centrality of all the cells of the same box
+
+
 class DenseLoss(nn.Module):
     """Quality focal loss on the scores, GIoU on the boxes, and the alignment loss.
 
-    Beside "instances", a sample may hold "ignore_boxes" (G, 4), and "unsure_classes": those that may occur
-    in it without a box. Away from the labelled boxes, their background counts only `unsure_weight`.
+    Beside "instances", a sample may hold "unsure_classes": those that may occur in it without a box. Away from the
+    labelled boxes, their background counts only `unsure_weight`.
     """
 
     def __init__(self, stride: int, unsure_weight: float, alignment: nn.Module | None, alignment_weight: float) -> None:
@@ -68,37 +82,53 @@ class DenseLoss(nn.Module):
         self.alignment, self.alignment_weight = alignment, alignment_weight
 
     def forward(self, outputs: DenseOutputs, batch: list[dict[str, Any]]) -> dict[str, Tensor]:
-        centres, boxes, logits = outputs[:3]
-        truths = [sample["instances"].to(logits.device) for sample in batch]
-        weights, positives = torch.ones_like(logits), []
-        for index, (sample, truth) in enumerate(zip(batch, truths, strict=True)):
-            labelled = truth.gt_boxes.tensor
-            away = ~inside_boxes(centres, labelled, self.stride).any(1)
-            for unsure in sample.get("unsure_classes", ()):
-                weights[index, away, unsure] = self.unsure_weight
-            if "ignore_boxes" in sample:
-                weights[index, away & inside_boxes(centres, sample["ignore_boxes"].to(centres)).any(1)] = 0
-            cells, owners, centrality = assign_cells(centres, self.stride, labelled)
-            mass = centrality.new_zeros(len(labelled)).index_add_(0, owners, centrality)[owners]
-            positives.append(
-                (torch.full_like(cells, index), cells, truth.gt_classes[owners], labelled[owners], centrality, mass)
-            )
-        images, cells, classes, true_boxes, centrality, mass = map(torch.cat, zip(*positives, strict=True))
-        labels = torch.where((weights < 1).any(2), -1, logits.shape[2]).index_put_((images, cells), classes)
-
-        iou, generalised = paired_overlap(boxes[images, cells], true_boxes)
-        balance = (USUAL_MASS / mass).sqrt()  # a small box has few cells, so each counts for more
-        targets = torch.zeros_like(logits).index_put_((images, cells, classes), iou.detach() * centrality**0.25)
-        weights[images, cells, classes] = balance
-        total = (centrality * balance).sum().clamp(min=USUAL_MASS)
-        entropy = F.binary_cross_entropy_with_logits(logits, targets, weights, reduction="none")
-        losses = {
-            "loss_cls": (entropy * (logits.sigmoid() - targets).square()).sum() / total,
-            "loss_box_reg": 2 * ((1 - generalised) * centrality * balance).sum() / total,
-        }
+        weights = torch.stack([self._background_weights(outputs, sample) for sample in batch])  # (N, A, K)
+        by_image = [self._positives(outputs.centres, index, sample) for index, sample in enumerate(batch)]
+        positives = Positives(*map(torch.cat, zip(*by_image, strict=True)))
+        losses = self._detection_losses(outputs, positives, weights)
         if self.alignment is not None:
-            drawn = [torch.cat(subsample_labels(row, ALIGNED_CELLS, 0.5, logits.shape[2])) for row in labels]
-            images, cells = torch.repeat_interleave(labels.new_tensor(list(map(len, drawn)))), torch.cat(drawn)
-            loss = self.alignment(outputs.features[images, cells].float(), labels[images, cells], images, len(batch))
-            losses["loss_align"] = self.alignment_weight * loss
+            losses["loss_align"] = self.alignment_weight * self._alignment_loss(outputs, positives, weights)
         return losses
+
+    def _background_weights(self, outputs: DenseOutputs, sample: dict[str, Any]) -> Tensor:
+        """(A, K): how much each cell counts as an example of each class's absence."""
+        truth, ignored = split_ignored(sample["instances"].to(outputs.centres.device))
+        weights = torch.ones_like(outputs.logits[0])
+        away = ~inside_boxes(outputs.centres, truth.gt_boxes.tensor, self.stride).any(1)
+        for unsure in sample.get("unsure_classes", ()):
+            weights[away, unsure] = self.unsure_weight
+        weights[away & inside_boxes(outputs.centres, ignored.tensor).any(1)] = 0
+        return weights
+
+    def _positives(self, centres: Tensor, image: int, sample: dict[str, Any]) -> Positives:
+        truth, _ = split_ignored(sample["instances"].to(centres.device))
+        boxes = truth.gt_boxes.tensor
+        cells, owners, centrality = assign_cells(centres, self.stride, boxes)
+        mass_by_box = centrality.new_zeros(len(boxes)).index_add_(0, owners, centrality)
+        images = torch.full_like(cells, image)
+        return Positives(images, cells, truth.gt_classes[owners], boxes[owners], centrality, mass_by_box[owners])
+
+    def _detection_losses(self, outputs: DenseOutputs, positives: Positives, weights: Tensor) -> dict[str, Tensor]:
+        logits, centrality = outputs.logits, positives.centrality
+        places = (positives.images, positives.cells, positives.classes)
+        iou, generalised_iou = paired_overlap(outputs.boxes[positives.images, positives.cells], positives.boxes)
+        balance = (USUAL_MASS / positives.mass).sqrt()  # a small box has few cells, so each counts for more
+        total = (centrality * balance).sum().clamp(min=USUAL_MASS)
+        targets = torch.zeros_like(logits).index_put_(places, iou.detach() * centrality**0.25)
+        weights = weights.index_put(places, balance)
+        entropy = F.binary_cross_entropy_with_logits(logits, targets, weights, reduction="none")
+        focus = (logits.sigmoid() - targets).square()  # cells that are already right count for little
+        return {
+            "loss_cls": (entropy * focus).sum() / total,
+            "loss_box_reg": 2 * ((1 - generalised_iou) * centrality * balance).sum() / total,
+        }
+
+    def _alignment_loss(self, outputs: DenseOutputs, positives: Positives, weights: Tensor) -> Tensor:
+        """On cells that are drawn from each image as a ROI head draws boxes. Doubtful background is never drawn."""
+        assert self.alignment is not None
+        background = outputs.logits.shape[2]
+        labels = torch.where((weights < 1).any(2), IGNORED, background)  # (N, A)
+        labels[positives.images, positives.cells] = positives.classes
+        drawn = [torch.cat(subsample_labels(row, ALIGNED_CELLS, 0.5, background)) for row in labels]
+        images, cells = torch.repeat_interleave(labels.new_tensor(list(map(len, drawn)))), torch.cat(drawn)
+        return self.alignment(outputs.features[images, cells].float(), labels[images, cells], images, len(labels))

@@ -1,7 +1,10 @@
 """One interface to both kinds of detector, as prediction and export use it."""
 
+from typing import Any
+
 import numpy as np
 import torch
+from detectron2.modeling.roi_heads.fast_rcnn import fast_rcnn_inference_single_image
 from detectron2.structures import Boxes, ImageList
 from torch import Tensor, nn
 from torchvision.ops import roi_align
@@ -11,22 +14,35 @@ from .wavelet import WTConv2d
 
 
 class CandidateNetwork(nn.Module):
-    """Maps one image (H, W, 3) in 0-255, with sides that divide by 32, to boxes (M, 4), scores and classes (M,)."""
+    """Maps one image (H, W, 3) in 0-255, with sides that divide by 32, to "boxes" (M, 4), "scores" and "classes" (M,).
 
-    def __init__(self, model: nn.Module) -> None:
+    Faster R-CNN gives only the boxes above `score_floor`.
+    """
+
+    def __init__(self, model: nn.Module, score_floor: float) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.score_floor = model, score_floor
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        model = self.model
-        batch = _normalise(model, image)
-        if isinstance(model, OneStageDetector):
-            return model.candidates(batch)
-        size = torch.stack(batch.shape[2:]) if torch.jit.is_tracing() else batch.shape[2:]  # type: ignore[arg-type]
-        images, features = ImageList(batch, [size]), model.get_submodule("backbone")(batch)
-        proposals, _ = model.get_submodule("proposal_generator")(images, features)
-        (found,), _ = model.get_submodule("roi_heads")(images, features, proposals)
-        return found.pred_boxes.tensor, found.scores, found.pred_classes
+    def forward(self, image: Tensor) -> dict[str, Tensor]:
+        batch = _normalise(self.model, image)
+        if isinstance(self.model, OneStageDetector):
+            return self.model.candidates(batch)
+        return _two_stage_candidates(self.model, batch, self.score_floor)
+
+
+def _two_stage_candidates(model: Any, batch: Tensor, score_floor: float) -> dict[str, Tensor]:
+    """Detectron2's own inference splits its results by len(proposals), which a trace would keep as a constant."""
+    size = torch.stack(batch.shape[2:]) if torch.jit.is_tracing() else batch.shape[2:]  # type: ignore[arg-type]
+    features, heads = model.backbone(batch), model.roi_heads
+    (proposals,), _ = model.proposal_generator(ImageList(batch, [size]), features)
+    regions, predictor = proposals.proposal_boxes, heads.box_predictor
+    pooled = heads.box_pooler([features[name] for name in heads.box_in_features], [regions])
+    logits, deltas = predictor(heads.box_head(pooled))
+    boxes = predictor.box2box_transform.apply_deltas(deltas, regions.tensor)
+    found, _ = fast_rcnn_inference_single_image(
+        boxes, logits.softmax(1), size, score_floor, predictor.test_nms_thresh, predictor.test_topk_per_image
+    )
+    return {"boxes": found.pred_boxes.tensor, "scores": found.scores, "classes": found.pred_classes}
 
 
 def simplify_for_inference(model: nn.Module) -> nn.Module:

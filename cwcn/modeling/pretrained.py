@@ -1,12 +1,14 @@
 """Starting weights for WTConvNeXt: a ConvNeXt's, converted with its function preserved, or a WTConvNeXt's."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from torch import Tensor
 
+from ..core.engine.backbones import WeightSource, create_timm_model, published_weights
 from ..core.errors import require
-from ..core.runs.weights import create_timm_model, load_whole, read_weights
+from ..core.runs.weights import read_weights
 from .wavelet import WTConv2d
 from .wtconvnext import VARIANTS, WTConvNeXt
 
@@ -17,11 +19,17 @@ def is_weights_file(source: str) -> bool:
     return Path(source).suffix in (".pth", ".pt", ".safetensors", ".bin", ".tar") or Path(source).is_file()
 
 
-def fetch_weights(source: str, variant: str) -> dict[str, Tensor]:
-    """`source` is a file, a timm name, or "auto" for the variant's own ConvNeXt."""
+def starting_weights(network: WTConvNeXt, source: str, variant: str, share: float) -> WeightSource:
+    """`source` is a file, a timm name, or "auto" for the variant's own ConvNeXt. Nothing is read until it is called."""
     if is_weights_file(source):
-        return read_weights(Path(source))
-    return create_timm_model(VARIANTS[variant].convnext if source == "auto" else source, True, SETTING).state_dict()
+        return partial(_converted, network, partial(read_weights, Path(source)), share)
+    name = VARIANTS[variant].convnext if source == "auto" else source
+    create_timm_model(name, SETTING)  # refuses a wrong name now; a seed's head starts from the numbers drawn after it
+    return partial(_converted, network, partial(published_weights, name, SETTING), share)
+
+
+def _converted(network: WTConvNeXt, fetch: WeightSource, share: float) -> dict[str, Tensor]:
+    return convert_weights(network, fetch(), share)
 
 
 def describe_weights(state: Mapping[str, Tensor], source: str) -> dict[str, object]:
@@ -42,8 +50,8 @@ def describe_weights(state: Mapping[str, Tensor], source: str) -> dict[str, obje
     return settings
 
 
-def load_pretrained(network: WTConvNeXt, state: Mapping[str, Tensor], share: float, source: object) -> None:
-    """Load ConvNeXt or WTConvNeXt weights. For `share`, see `WTConv2d.start_from`."""
+def convert_weights(network: WTConvNeXt, state: Mapping[str, Tensor], share: float) -> dict[str, Tensor]:
+    """The network's state, from a ConvNeXt's or a WTConvNeXt's. For `share`, see `WTConv2d.start_from`."""
     kept = {name: value for name, value in state.items() if not name.startswith(("head.", "norm_pre."))}
     for name, value in kept.items():
         if ".mlp." in name and value.ndim == 2:  # the larger variants store these as linear layers
@@ -53,4 +61,4 @@ def load_pretrained(network: WTConvNeXt, state: Mapping[str, Tensor], share: flo
         if isinstance(layer, WTConv2d) and kernel is not None and kernel.shape == layer.base_conv.weight.shape:
             layer.start_from(kept.pop(f"{name}.weight"), kept.pop(f"{name}.bias"), share)
             kept |= layer.state_dict(prefix=f"{name}.")
-    load_whole(network, kept, source)
+    return kept

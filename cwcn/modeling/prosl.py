@@ -13,8 +13,6 @@ from detectron2.utils import comm
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..core.errors import require_choice
-
 
 def _sum_by(groups: Tensor, features: Tensor, count: int) -> Tensor:
     """(count, D + 1): each group's summed features, then its size."""
@@ -92,7 +90,6 @@ class PairCosineLoss(nn.Module):
 
 def build_alignment_loss(cfg: CfgNode, width: int) -> nn.Module | None:
     settings, classes = cfg.MODEL.PROSL, cfg.MODEL.ROI_HEADS.NUM_CLASSES
-    require_choice("MODEL.PROSL.LOSS", settings.LOSS, ("prosl", "cosine", "none"))
     if settings.LOSS == "none" or not cfg.DATALOADER.PAIRS:
         return None
     if settings.LOSS == "cosine":

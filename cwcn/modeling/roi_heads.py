@@ -10,6 +10,7 @@ from detectron2.structures import Instances
 from torch import Tensor, nn
 
 from ..core.runtime.hardware import full_precision
+from .ignored_regions import is_doubtful, split_ignored
 from .layers import CosineClassifier
 from .prosl import build_alignment_loss
 
@@ -32,6 +33,15 @@ class ProSLROIHeads(StandardROIHeads):
             arguments["box_predictor"].cls_score = cosine
         alignment = build_alignment_loss(cfg, input_shape[cfg.MODEL.ROI_HEADS.IN_FEATURES[0]].channels)
         return {**arguments, "alignment": alignment, "alignment_weight": cfg.MODEL.PROSL.WEIGHT}
+
+    def label_and_sample_proposals(self, proposals: list[Instances], targets: list[Instances]) -> list[Instances]:
+        """Those on an ignored region are left out, unless they are boxes of a labelled defect."""
+        instances, regions = zip(*map(split_ignored, targets), strict=True)
+        sampled = super().label_and_sample_proposals(proposals, list(instances))
+        return [
+            image[(image.gt_classes < self.num_classes) | ~is_doubtful(image.proposal_boxes, ignored)]
+            for image, ignored in zip(sampled, regions, strict=True)
+        ]
 
     def pool(self, features: dict[str, Tensor], boxes: list[Any]) -> Tensor:
         """(R, C, S, S). In bf16 the box coordinates would be rounded too."""

@@ -1,21 +1,16 @@
-"""From a config to the model, the loader and the predictor."""
+"""From a config to the loader and the prediction settings."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from detectron2.config import CfgNode
-from torch import nn
 
-from ..config import add_cwcn_config
 from ..core.engine.pairs import PairLoader, Sample
-from ..core.runs.folder import Run
-from ..core.runtime.torch_network import TorchNetwork, load_run_model
 from ..data.augment import Augmentation, CropMapper
 from ..data.pairing import Item, ScenePairing, make_epoch, make_items
 from ..data.records import Record
-from ..deploy.detector import Detector, DetectorSettings
-from ..modeling.inference import CandidateNetwork
+from ..deploy.settings import DetectorSettings
 
 
 def build_loader(
@@ -64,11 +59,3 @@ def detector_settings(cfg: CfgNode, classes: Sequence[str], **thresholds: Any) -
         flips=cfg.TEST.FLIPS,
         **thresholds,
     )
-
-
-def build_detector(model: nn.Module, settings: DetectorSettings) -> Detector:
-    return Detector(TorchNetwork(CandidateNetwork(model)), settings)
-
-
-def load_model(run: Run) -> tuple[CfgNode, nn.Module]:
-    return load_run_model(run, add_cwcn_config)

@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from detectron2.config import CfgNode
 
-from ..core.engine.config import settle_training
-from ..core.errors import require, require_choice
+from ..core.engine.models import describe_backbone
+from ..core.engine.trainer_config import derive_trainer_settings
 from ..core.io.images import choose_white_level
+from ..core.runs.weights import read_weights
 from ..data.records import Dataset, Record
 from ..data.scale import choose_anchors, choose_crop_size, choose_scale, choose_stride
-from ..deploy.tiling import ALIGNMENT, OVERLAP
-from ..modeling.pretrained import describe_weights, fetch_weights, is_weights_file
+from ..modeling.backbone import STAGE_STRIDES
+from ..modeling.ignored_regions import IgnoringRPN
+from ..modeling.pretrained import describe_weights, is_weights_file
 
 ANCHOR_SIZES = 6
 NG_THRESHOLD_BY_SHOTS = ((1, 5), (0.3, 0.35))
@@ -24,17 +27,15 @@ def derive_settings(cfg: CfgNode, records: Sequence[Record], classes: Sequence[s
     inputs.WHITE_LEVEL = inputs.WHITE_LEVEL or choose_white_level(record.facts for record in records)
     inputs.SCALE = inputs.SCALE or choose_scale(records)
     inputs.CROP_SIZE = inputs.CROP_SIZE or choose_crop_size(records, inputs.SCALE)
-    require(0 < inputs.SCALE <= 8, "INPUT.SCALE must be above 0 and at most 8")
-    require(inputs.CROP_SIZE > 0 and inputs.CROP_SIZE % ALIGNMENT == 0, "INPUT.CROP_SIZE must be a multiple of 32")
-    require(inputs.TILE_SIZE >= 3 * OVERLAP, f"INPUT.TILE_SIZE must be at least {3 * OVERLAP}")
-    require_choice("INPUT.PARTIAL_LABELS", inputs.PARTIAL_LABELS, ("auto", "yes", "no"))
     if inputs.PARTIAL_LABELS == "auto":
         inputs.PARTIAL_LABELS = "yes" if all(len(record.defects) <= 1 for record in records) else "no"
-    _derive_features(cfg, records)
     start = model.WTCONVNEXT.PRETRAINED
     if is_weights_file(start) and not model.WEIGHTS:
-        model.WTCONVNEXT.update(describe_weights(fetch_weights(start, ""), start))
-    settle_training(cfg, _count_examples(records, inputs.CROP_SIZE / inputs.SCALE))
+        model.WTCONVNEXT.update(describe_weights(read_weights(Path(start)), start))
+    _derive_features(cfg, records)
+    if model.META_ARCHITECTURE == "GeneralizedRCNN":
+        _derive_two_stages(cfg, records)
+    derive_trainer_settings(cfg, _count_examples(records, inputs.CROP_SIZE / inputs.SCALE))
 
 
 def _count_examples(records: Sequence[Record], crop_side: float) -> int:
@@ -47,13 +48,15 @@ def _count_examples(records: Sequence[Record], crop_side: float) -> int:
 
 
 def _derive_features(cfg: CfgNode, records: Sequence[Record]) -> None:
-    model = cfg.MODEL
-    if "fpn" in model.BACKBONE.NAME:
-        stages = ["stage2", "stage3", "stage4"][choose_stride(records, cfg.INPUT.SCALE) // 16 :]
-        model.FPN.IN_FEATURES = model.FPN.IN_FEATURES or stages
-        outputs = [f"p{int(stage[-1]) + 1}" for stage in model.FPN.IN_FEATURES]
-    else:
-        outputs = list(model.WTCONVNEXT.OUT_FEATURES)
+    model, finest = cfg.MODEL, choose_stride(records, cfg.INPUT.SCALE)
+    stages = [name for name, stride in STAGE_STRIDES.items() if stride >= finest]
+    model.FPN.IN_FEATURES = model.FPN.IN_FEATURES or stages
+
+
+def _derive_two_stages(cfg: CfgNode, records: Sequence[Record]) -> None:
+    model, outputs = cfg.MODEL, list(describe_backbone(cfg).outputs)
+    if model.PROPOSAL_GENERATOR.NAME == "RPN":  # Detectron2's own would take a region to ignore for a defect
+        model.PROPOSAL_GENERATOR.NAME = IgnoringRPN.__name__
     model.RPN.IN_FEATURES = model.RPN.IN_FEATURES or outputs
     model.ROI_HEADS.IN_FEATURES = model.ROI_HEADS.IN_FEATURES or outputs
     levels = len(model.RPN.IN_FEATURES)

@@ -1,37 +1,32 @@
 """Fine-tuning from an earlier run: its architecture, its classes, and its weights with the head remapped by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from detectron2.config import CfgNode
 from torch import Tensor, nn
 
 from ..config import add_cwcn_config
-from ..core.engine.config import apply_settings, flatten, load_stored_config
+from ..core.engine.config import Request
+from ..core.engine.models import describe_backbone, load_run_config
 from ..core.errors import require
-from ..core.runs.folder import CONFIG, MANIFEST, WEIGHTS, Run
+from ..core.io.outputs import MANIFEST
+from ..core.runs.folder import WEIGHTS, Run
 from ..core.runs.weights import load_whole, read_weights
-from ..workflows.load import TASK
+from ..deploy.settings import TASK
 
-# The settings that decide the shapes and the meaning of the weights.
-_ARCHITECTURE = tuple(
-    f"MODEL.{key}"
-    for key in (
-        *(
-            "META_ARCHITECTURE",
-            "PIXEL_",
-            "BACKBONE.NAME",
-            "TIMM_RESNET.",
-            "FPN.",
-            "ANCHOR_GENERATOR.",
-            "RPN.IN_FEATURES",
-        ),
-        *(f"WTCONVNEXT.{key}" for key in ("VARIANT", "LEVELS", "SPATIAL_KERNEL_SIZE", "OUT_FEATURES")),
-        *("ROI_HEADS.NAME", "ROI_HEADS.IN_FEATURES", "ROI_BOX_HEAD."),
-    )
+# The settings, beside the backbone's own, that decide the shapes and the meaning of the weights.
+_HEAD_KEYS = (
+    "MODEL.META_ARCHITECTURE",
+    "MODEL.PIXEL_",
+    "MODEL.FPN.",
+    "MODEL.ANCHOR_GENERATOR.",
+    *(f"MODEL.RPN.{key}" for key in ("IN_FEATURES", "HEAD_NAME", "CONV_DIMS", "BBOX_REG_WEIGHTS")),
+    *(f"MODEL.ROI_HEADS.{key}" for key in ("NAME", "IN_FEATURES")),
+    "MODEL.ROI_BOX_HEAD.",
 )
+_COSINE_SCALE = "MODEL.ROI_HEADS.COSINE_SCALE"
 # Layers with one block of rows a class. Faster R-CNN's classifier ends with one more, for the background.
 _BY_CLASS = ("classifier.", "roi_heads.box_predictor.cls_score.", "roi_heads.box_predictor.bbox_pred.")
 LAST_LAYERS = ("classifier.", "regressor.", "roi_heads.box_predictor.")
@@ -44,11 +39,16 @@ def open_source(weights: str) -> Run | None:
     return Run.open(path, TASK) if weights and not is_bare_file else None
 
 
-def inherit_settings(cfg: CfgNode, source: Run, overrides: Mapping[str, Any]) -> None:
-    stored = dict(flatten(load_stored_config(add_cwcn_config, source.file(CONFIG))))
-    inherited = _ARCHITECTURE if cfg.MODEL.RESET_HEAD else (*_ARCHITECTURE, "INPUT.SCALE", "INPUT.WHITE_LEVEL")
-    apply_settings(
-        cfg, {key: value for key, value in stored.items() if key.startswith(inherited) and key not in overrides}
+def inherit_settings(request: Request, cfg: CfgNode, source: Run) -> None:
+    stored, heads = load_run_config(source, add_cwcn_config), cfg.MODEL.ROI_HEADS
+    keys = (*_HEAD_KEYS, *describe_backbone(stored).architecture_keys)
+    keys += () if heads.COSINE_SCALE else (_COSINE_SCALE,)  # a recipe may ask for a cosine classifier
+    keys += () if cfg.MODEL.RESET_HEAD else ("INPUT.SCALE", "INPUT.WHITE_LEVEL")
+    request.inherit(cfg, stored, keys)
+    require(
+        cfg.MODEL.RESET_HEAD or bool(heads.COSINE_SCALE) == bool(stored.MODEL.ROI_HEADS.COSINE_SCALE),
+        f"{_COSINE_SCALE} would change the kind of classifier that {source.folder} has; "
+        "leave it out, or start a new classifier with --recipe finetune",
     )
 
 

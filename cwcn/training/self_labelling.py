@@ -10,13 +10,15 @@ from detectron2.engine import HookBase
 
 from ..data.records import Box, Record, corner_array
 from ..deploy.boxes import area, intersection
-from ..deploy.detector import Prediction
+from ..deploy.verdicts import Prediction
 from ..evaluation.assessment import predict_records
-from .builders import build_detector, build_loader, detector_settings
+from ..networks import build_detector
+from .builders import build_loader, detector_settings
 
 MOST_SHARED = 0.25  # of the smaller box; a new box that overlaps a kept one more is the same defect
 MOST_PIXELS = 150_000_000  # looked at in one round, which keeps it to about a minute
 UNLABELLED_FOR_EACH = 10  # the most unlabelled images that are used, for each labelled one
+SHOWS_A_DEFECT = 0.3  # the best score from which an unlabelled image is used at all
 DOUBTFUL = 0.4  # of the bar: on an unlabelled image, a box that reaches only this is neither defect nor background
 
 
@@ -32,12 +34,17 @@ class SelfLabelling(HookBase):
         self.cfg, self.classes, self.given = cfg, classes, len(records)
         order = np.random.default_rng(cfg.SEED).permutation(len(unlabelled))
         self.records = [*records, *(unlabelled[index] for index in order[: UNLABELLED_FOR_EACH * len(records)])]
-        self.steps = {round(share * cfg.SOLVER.MAX_ITER) for share in cfg.SOLVER.SELF_LABEL.AT}
+        last = cfg.SOLVER.MAX_ITER
+        self.steps = {min(round(share * last), last - 1) for share in cfg.SOLVER.SELF_LABEL.AT}
         self.added: dict[int, list[Box]] = {}
 
     @property
     def box_count(self) -> int:
         return sum(not box.crowd for boxes in self.added.values() for box in boxes)
+
+    @property
+    def unlabelled_used(self) -> int:
+        return sum(index >= self.given and any(not box.crowd for box in boxes) for index, boxes in self.added.items())
 
     def before_step(self) -> None:
         if self.trainer.iter in self.steps:
@@ -45,7 +52,8 @@ class SelfLabelling(HookBase):
             self._feed_trainer()
 
     def _complete_labelled(self) -> dict[int, list[Box]]:
-        partial, settings = self.cfg.INPUT.PARTIAL_LABELS == "yes", self.cfg.SOLVER.SELF_LABEL
+        settings = self.cfg.SOLVER.SELF_LABEL
+        partial = settings.COMPLETE and self.cfg.INPUT.PARTIAL_LABELS == "yes"
         found = self._predict([i for i in range(self.given) if partial and self.records[i].defects], MOST_PIXELS / 16)
         bars = class_bars(list(found.values()), self.classes, settings.SHARE, settings.LEAST_SCORE)
         return {index: new_boxes(self.records[index], prediction, bars) for index, prediction in found.items()}
@@ -54,7 +62,7 @@ class SelfLabelling(HookBase):
         """Nothing says that these images hold a defect at all, so the bar is higher, and good parts do not set it."""
         settings = self.cfg.SOLVER.SELF_LABEL
         found = self._predict(range(self.given, len(self.records)), MOST_PIXELS / 3)
-        found = {index: prediction for index, prediction in found.items() if prediction.verdict == "NG"}
+        found = {index: prediction for index, prediction in found.items() if prediction.score >= SHOWS_A_DEFECT}
         bars = class_bars(list(found.values()), self.classes, settings.UNLABELLED_SHARE, settings.LEAST_SCORE)
         return {
             index: new_boxes(self.records[index], prediction, bars) + doubtful_boxes(prediction, bars)

@@ -1,27 +1,25 @@
 """Recipes x shots x seeds in one table. Finished cells are kept, so it can be stopped and continued."""
 
 import itertools
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..config import add_cwcn_config
+from ..config import detection_request
 from ..core.console import note
-from ..core.engine.config import Overrides, as_mapping, load_config, recipe_path
+from ..core.engine.benchmark_cache import BenchmarkCache
+from ..core.engine.config import Overrides, as_mapping, recipe_path
 from ..core.errors import require
-from ..core.io.files import PathLike, claim_outputs, write_json
+from ..core.io.files import PathLike
 from ..core.io.images import find_images
-from ..core.runs.folder import REPORT, Run
+from ..core.runs.folder import Run
 from ..data.reading import read_dataset
 from ..data.records import Dataset
 from ..data.shots import draw_by_class, draw_shots
+from ..deploy.settings import TASK
+from ..training.job import DetectorJob
 from .benchmark_report import TABLE, Row, write_report
-from .load import TASK
-from .train import train_config
-
-SUMMARY = "benchmark.json"
 
 
 class Recipe(NamedTuple):
@@ -59,31 +57,31 @@ def benchmark(
     its own overrides, as in "default MODEL.PROSL.LOSS none". `single_scene` adds the models that Gap_AP needs,
     and `unlabelled` a row with self-training after each recipe's own.
     """
-    folder = Path(out)
-    claim_outputs(folder, [TABLE, REPORT], overwrite=(folder / SUMMARY).exists())
+    cache = BenchmarkCache(out, TABLE)
     # All input is read first, so that a slip is known before hours of training.
     compared = _read_recipes(recipes, as_mapping(overrides), unlabelled)
     draws = _draw(data, images, shots, seeds, all_boxes, single_scene)
     tested = read_dataset(test, images, purpose="test")
-    cells = _Cells(folder / "runs", tested, single_scene or "", _in_scene(tested, single_scene or ""))
+    cells = _Cells(cache, tested, single_scene or "", _in_scene(tested, single_scene or ""))
     rows: list[Row] = []
     embedded: dict[str, Run] = {}
     for recipe, count in itertools.product(compared, shots):
         row, embedded[recipe.label] = cells.row(recipe, [draws[count, seed] for seed in seeds])
         rows.append(row)
-        write_json(folder / SUMMARY, rows)
-    return write_report(folder, rows, embedded, tested)
+        cache.write_summary(rows)
+    return write_report(cache, rows, embedded, tested)
 
 
 def _read_recipes(texts: Sequence[str], overrides: dict[str, Any], unlabelled: PathLike | None) -> list[Recipe]:
     recipes = []
+    if unlabelled:
+        find_images([unlabelled])
     for text in texts:
         name, *own = text.split() or [""]
         recipe = Recipe(text, recipe_path(TASK, name), overrides | as_mapping(own))
-        load_config(add_cwcn_config, recipe.path, recipe.settings)
+        detection_request(recipe.path, recipe.settings)
         recipes.append(recipe)
         if unlabelled:
-            find_images([unlabelled])
             settings = recipe.settings | {"DATASETS.UNLABELLED": unlabelled}
             recipes.append(Recipe(f"{text} + unlabelled", recipe.path, settings))
     return recipes
@@ -129,9 +127,7 @@ def _in_scene(dataset: Dataset, scene: str) -> Dataset:
 
 @dataclass
 class _Cells:
-    """Trains each run below `folder`, or opens it if it has finished."""
-
-    folder: Path
+    cache: BenchmarkCache
     tested: Dataset
     scene: str
     tested_in_scene: Dataset
@@ -157,15 +153,9 @@ class _Cells:
         return {"gap_images": len(mixed.records), "single_scene_AP": one, "mixed_AP": many, "Gap_AP": one - many}
 
     def _train(self, recipe: Recipe, draw: Draw, suffix: str, support: Dataset, scored: Dataset) -> Run:
-        place = self.folder / _plain(recipe.label) / _plain(f"{draw.shots}_shot{suffix}_seed{draw.seed}")
-        settings = recipe.settings | {"SEED": draw.seed, "OUTPUT_DIR": place}
-        cfg = load_config(add_cwcn_config, recipe.path, settings)
-        run = train_config(cfg, support, scored, settings, resume=True, overwrite=False)
-        same_test = run.metrics.get("test_data") == scored.digest
-        require(same_test, f"{place} was scored on other test data; choose another --out")
-        note(f"{place}: mAP {run.metrics['AP']:.1f}")
+        def make_job(cell: dict[str, Any]) -> DetectorJob:
+            return DetectorJob(detection_request(recipe.path, recipe.settings | cell), support, scored)
+
+        run = self.cache.run([recipe.label, f"{draw.shots}_shot{suffix}_seed{draw.seed}"], draw.seed, make_job)
+        note(f"{run.folder}: mAP {run.metrics['AP']:.1f}")
         return run
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[^\w.+-]+", "_", name)

@@ -1,20 +1,19 @@
 """The detection benchmark's tables and figures."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from ..core.io.files import write_file
+from ..core.engine.benchmark_cache import BenchmarkCache
 from ..core.io.images import rescale, to_rgb
 from ..core.reporting.report import Report, embed_2d, spread, text_table
-from ..core.runs.folder import REPORT, Run
+from ..core.runs.folder import Run
 from ..data.records import Dataset, corner_array
 from ..deploy.detector import pad_to_grid
 from ..modeling.inference import box_features
-from ..training.builders import load_model
+from ..networks import load_model
 
 Row = dict[str, Any]  # a recipe at one number of shots; its lists have an entry for each seed
 Table = tuple[list[str], list[list[Any]]]
@@ -27,7 +26,7 @@ _COLUMNS = {
 }
 
 
-def write_report(folder: Path, rows: Sequence[Row], embedded: dict[str, Run], tested: Dataset) -> str:
+def write_report(cache: BenchmarkCache, rows: Sequence[Row], embedded: dict[str, Run], tested: Dataset) -> str:
     """Returns the main table. `embedded` has the run of each recipe whose features are drawn."""
     best = max(rows, key=lambda row: fmean(_over_seeds(row, "AP")))
     answer = f"Best: {best['recipe']} at {best['shots']} shot(s), mAP {spread(_over_seeds(best, 'AP'))}."
@@ -39,8 +38,7 @@ def write_report(folder: Path, rows: Sequence[Row], embedded: dict[str, Run], te
         report.table(title, *table)
     for recipe, run in embedded.items():
         _add_embedding(report, recipe, run, tested)
-    write_file(folder / TABLE, "\n".join(f"{title}\n\n{text_table(*table)}\n" for title, table in tables.items()))
-    write_file(folder / REPORT, report.html())
+    cache.write_report("\n".join(f"{title}\n\n{text_table(*table)}\n" for title, table in tables.items()), report)
     return text_table(*tables["Results"])
 
 

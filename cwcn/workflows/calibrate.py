@@ -5,15 +5,15 @@ from pathlib import Path
 
 from ..core.errors import require
 from ..core.io.files import PathLike
+from ..core.reporting.report import REPORT
 from ..core.runs.folder import Run
-from ..core.runs.writer import RunWriter
+from ..core.runs.writer import RunContents, RunWriter
 from ..data.reading import read_dataset, read_good
-from ..deploy.detector import Detector
+from ..deploy.settings import TASK, DetectorSettings
 from ..evaluation.assessment import Assessment
 from ..evaluation.held_out import check_held_out
 from ..evaluation.operating_point import choose_thresholds, score_parts, shortfalls
-from .evaluate import RESULTS
-from .load import TASK, open_model
+from ..loading import load
 
 DEFAULT_RATE = 0.05
 
@@ -36,7 +36,7 @@ def calibrate(
     source = Run.open(run, TASK)
     dataset = read_dataset(data, images, good, "val") if data else read_good(Path(good or ""))
     data = dataset.source
-    detector = open_model(run)[0]
+    detector = load(run)
     check_held_out(dataset, source.classes, source.manifest["training_images"])
     has_bad, has_good = (len(kind) > 0 for kind in score_parts(dataset.records, [0.0] * len(dataset.records)))
     if miss_rate is None and false_reject_rate is None:
@@ -46,27 +46,28 @@ def calibrate(
         f"the miss rate is unknown, since {data} holds no bad parts; use --false-reject-rate",
     )
     require(has_good or false_reject_rate is None, f"{data} holds no good parts; add --good DIR, or use --miss-rate")
-    with RunWriter(out, TASK, source.manifest["settings"], overwrite=overwrite, source=source.folder) as writer:
+    files = {name: source.file(name).read_bytes() for name in source.manifest["files"]}
+    with RunWriter(out, TASK, source.manifest["settings"], files, [source.folder], overwrite=overwrite) as writer:
         before = Assessment.of(detector, dataset)
-        review, ng = choose_thresholds(before.parts, miss_rate, false_reject_rate)
-        remarks = shortfalls(before.parts, miss_rate, false_reject_rate)
-        if not has_good:  # with nothing to set it by, the NG threshold only ever moves up
-            ng = max(ng, detector.settings.ng_threshold)
-        if not has_bad:  # and a few good parts are no reason to pass more
-            review = min(review, detector.settings.review_threshold)
-        digests = sorted({record.facts.digest for record in dataset.records})
-        settings = replace(
-            detector.settings, review_threshold=review, ng_threshold=ng, calibrated=True, calibration_images=digests
-        )
-        judge = Detector(detector.network, settings).judge
-        predictions = [judge(old.candidates, old.width, old.height) for old in before.predictions]
-        after = Assessment(dataset, settings, predictions, before.seconds)
-        remarks.insert(0, f"OK below a score of {review:.3f}, NG from {ng:.3f}.")
+        settings = _calibrated_settings(before, miss_rate, false_reject_rate)
+        after = before.under(settings)
+        remarks = [f"OK below a score of {settings.review_threshold:.3f}, NG from {settings.ng_threshold:.3f}."]
+        remarks += shortfalls(before.parts, miss_rate, false_reject_rate)
         wanted_rates = {"miss_rate": miss_rate, "false_reject_rate": false_reject_rate, "remarks": remarks}
+        metrics = {**after.metrics, "calibration": wanted_rates}
+        documents = {REPORT: after.report(f"{out}, calibrated on {data}", *remarks).html()}
         return writer.finish(
-            asdict(settings),
-            {name: source.file(name) for name in source.manifest["files"] if name != RESULTS},
-            source.manifest["training_images"],
-            {**after.metrics, "calibration": wanted_rates},
-            after.report(f"{out}, calibrated on {data}", *remarks).html(),
+            RunContents(asdict(settings), files, source.manifest["training_images"], metrics, documents)
         )
+
+
+def _calibrated_settings(
+    before: Assessment, miss_rate: float | None, false_reject_rate: float | None
+) -> DetectorSettings:
+    old, (review, ng) = before.settings, choose_thresholds(before.parts, miss_rate, false_reject_rate)
+    if not len(before.parts.good):  # with nothing to set it by, the NG threshold only ever moves up
+        ng = max(ng, old.ng_threshold)
+    if not len(before.parts.bad):  # and a few good parts are no reason to pass more
+        review = min(review, old.review_threshold)
+    digests = sorted({record.facts.digest for record in before.dataset.records})
+    return replace(old, review_threshold=review, ng_threshold=ng, calibrated=True, calibration_images=digests)

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..core.io.files import PathLike, claim_outputs, write_file
-from ..core.io.images import encode
+from PIL import Image
+
+from ..core.io.files import PathLike, atomic_open
+from ..core.io.outputs import Output, claim_folder
 from ..core.io.problems import Problems
 from ..core.reporting.drawing import sheet
 from ..core.reporting.report import text_table
@@ -15,7 +17,7 @@ from ..data.records import Dataset
 from ..data.scale import choose_scale, warn_of_small_boxes
 from ..evaluation.data_summary import class_crops, count_table
 
-SHEET = "crops.jpg"
+SHEET, _SHEET_MARK = "crops.jpg", b"Written by cwcn check"
 
 
 @dataclass
@@ -46,7 +48,7 @@ def check(
     overwrite: bool = False,
 ) -> CheckResult:
     """Find every problem of every split in one pass. With `out`, also draw a sheet of crops there."""
-    folder = claim_outputs(out, [SHEET], overwrite) if out else None
+    folder = claim_folder(out, [Output(SHEET, _SHEET_MARK)], overwrite) if out else None
     export = discover(Path(data), Path(images) if images else None)
     result, training = CheckResult(export.problems), export.choose_split("train")
     for name in sorted(export.splits, key=lambda name: name != training):
@@ -59,5 +61,7 @@ def check(
         check_apart(result.splits[training].records, result.splits[name].records, result.problems)
     if folder and result.splits[training].classes:
         result.sheet = folder / SHEET
-        write_file(result.sheet, encode(sheet(class_crops(result.splits[training], captions=True)), ".jpg"))
+        with atomic_open(result.sheet) as file:
+            crops = Image.fromarray(sheet(class_crops(result.splits[training], captions=True)))
+            crops.save(file, "JPEG", quality=95, comment=_SHEET_MARK)
     return result

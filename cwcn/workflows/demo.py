@@ -6,13 +6,14 @@ from typing import Any
 
 from ..core.console import note
 from ..core.engine.config import Overrides, as_mapping
-from ..core.io.files import PathLike, fresh_folder, write_file
+from ..core.io.files import PathLike, write_file
 from ..core.io.images import encode
+from ..core.io.outputs import fresh_folder
 from ..core.reporting.drawing import sheet
 from ..data.reading import read_dataset
 from ..data.synthetic import CLASSES, write_chips
-from .load import load
-from .predict import overlay
+from ..deploy.overlay import overlay
+from ..loading import load
 from .train import train
 
 SHOTS, STEPS = 6, 400

@@ -2,16 +2,19 @@
 
 from typing import Any
 
-from ..core.io.files import PathLike, claim_outputs, write_file, write_json
-from ..core.runs.folder import METRICS, REPORT
+from ..core.io.files import PathLike, json_text
+from ..core.io.outputs import Output, claim_folder, write_files
+from ..core.reporting.report import REPORT, REPORT_OUTPUT
+from ..core.runs.folder import METRICS
+from ..core.runs.writer import COCO_RESULTS
 from ..data.reading import read_dataset
 from ..data.records import Dataset
 from ..evaluation.assessment import Assessment
 from ..evaluation.coco import coco_results
 from ..evaluation.held_out import check_held_out
-from .load import open_model, with_flips
+from ..loading import load
 
-RESULTS = "coco_results.json"
+_OUTPUTS = (REPORT_OUTPUT, Output(METRICS, rb'"AP_by_class"'), Output(COCO_RESULTS))
 
 
 def evaluate(
@@ -26,13 +29,16 @@ def evaluate(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Score a run folder or an exported file. With `out`, also write the metrics, the COCO results and a report."""
-    folder = claim_outputs(out, (METRICS, RESULTS, REPORT), overwrite) if out else None
+    folder = claim_folder(out, _OUTPUTS, overwrite) if out else None
     dataset = data if isinstance(data, Dataset) else read_dataset(data, images, good, "test")
-    detector, header = open_model(model)
-    check_held_out(dataset, detector.settings.classes, [] if allow_training_images else header["training_images"])
-    assessment = Assessment.of(with_flips(detector, flips), dataset)
+    detector = load(model, flips=flips)
+    check_held_out(dataset, detector.settings.classes, [] if allow_training_images else detector.origin.training_images)
+    assessment = Assessment.of(detector, dataset)
     if folder:
-        write_json(folder / RESULTS, coco_results(dataset, assessment.predictions), indent=None)
-        write_file(folder / REPORT, assessment.report(f"{model} on {dataset.source}").html())
-        write_json(folder / METRICS, assessment.metrics)
+        files = {
+            REPORT: assessment.report(f"{model} on {dataset.source}").html(),
+            METRICS: json_text(assessment.metrics),
+            COCO_RESULTS: json_text(coco_results(dataset, assessment.predictions), indent=None),
+        }
+        write_files(folder, files)
     return assessment.metrics

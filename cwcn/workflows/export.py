@@ -2,25 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core.console import note
-from ..core.errors import require
 from ..core.io.files import PathLike
 from ..core.io.images import find_images, read_image, rescale, to_rgb, white_level_for
-from ..core.runs.folder import Run, read_settings
-from ..core.runtime.export import claim_export, trace, write_export
-from ..core.runtime.onnx_networks import OnnxNetwork, OpenVinoNetwork
+from ..core.policy import Network
+from ..core.runs.folder import Run
+from ..core.runs.header import read_settings
+from ..core.runtime.export import Exportable, export_run
 from ..data.synthetic import CLASSES, draw_chip
 from ..deploy.boxes import iou
-from ..deploy.detector import Detector, DetectorSettings, Prediction, pad_to_grid
+from ..deploy.detector import Detector, pad_to_grid
+from ..deploy.settings import TASK, DetectorSettings
+from ..deploy.verdicts import Prediction
 from ..modeling import OneStageDetector
 from ..modeling.inference import CandidateNetwork, simplify_for_inference
-from ..training.builders import build_detector, load_model
-from .load import TASK
+from ..networks import build_detector, load_model
 
 
 class Tolerance(NamedTuple):
@@ -40,30 +41,29 @@ def export(
 
     With `exact`, the file always runs in float32, at about half the speed.
     """
-    path, source = claim_export(out, overwrite), Run.open(run, TASK)
-    settings = read_settings(DetectorSettings, source.manifest, run)
-    images, model = list(_images(settings, check_images)), simplify_for_inference(load_model(source)[1])
-    graph = trace(
-        CandidateNetwork(model), pad_to_grid(images[1]), {0: "height", 1: "width"}, ("boxes", "scores", "classes")
-    )
-    unscaled = replace(settings, scale=1.0, flips=False)
-    reference = build_detector(load_model(source)[1], unscaled)
-    require(
-        matches(reference, Detector(OnnxNetwork(graph, path), unscaled), images, EXACT),
-        "the exported model's detections differ from the run's, so nothing was written",
-    )
+    return export_run(run, TASK, partial(_describe, check_images=check_images), out, exact, overwrite)
+
+
+def _describe(run: Run, check_images: Sequence[PathLike]) -> Exportable:
+    settings = read_settings(DetectorSettings, run.manifest, run.folder)
+    images, model = list(_images(settings, check_images)), load_model(run)[1]
+    unscaled = replace(settings, scale=1.0, flips=False, least_score=0.0)
+    expected = list(map(build_detector(model, unscaled).predict, images))
+
+    def agrees(network: Network, exactly: bool) -> bool:
+        actual = map(Detector(network, unscaled).predict, images)
+        return all(map(partial(_match, tolerance=EXACT if exactly else FAST), expected, actual))
+
+    module = CandidateNetwork(simplify_for_inference(model), unscaled.score_floor)
     # OpenVINO loses Faster R-CNN's detections when the input size varies.
-    fast = not exact and isinstance(model, OneStageDetector)
-    if fast and not matches(reference, Detector(OpenVinoNetwork(graph), unscaled), images, FAST):
-        note("This model's detections move too much in bf16, so the file will run in float32.")
-        fast = False
-    return write_export(path, graph, source, fast)
+    suits_openvino = isinstance(model, OneStageDetector)
+    return Exportable(module, pad_to_grid(images[2]), {0: "height", 1: "width"}, agrees, suits_openvino)
 
 
 def _images(settings: DetectorSettings, own: Sequence[PathLike]) -> Iterator[np.ndarray]:
-    """At the model's scale. The last drawn one is as wide as a tile, where rounding would show most."""
+    """At the model's scale. The first leaves few proposals, and the last drawn one is as wide as a tile."""
     rng = np.random.default_rng(0)
-    for count, size in ((0, (160, 128)), (1, (250, 190)), (4, (1000, 200))):
+    for count, size in ((0, (64, 32)), (0, (160, 128)), (1, (250, 190)), (4, (1000, 200))):
         yield draw_chip(CLASSES * count, "normal", rng, size)[0]
     for file in find_images(own)[:MOST_CHECK_IMAGES]:
         pixels = read_image(file)
@@ -71,23 +71,9 @@ def _images(settings: DetectorSettings, own: Sequence[PathLike]) -> Iterator[np.
         yield to_rgb(rescale(pixels, settings.scale), white_level).round().astype(np.uint8)
 
 
-def matches(source: Detector, exported: Detector, images: Sequence[np.ndarray], tolerance: Tolerance) -> bool:
-    """Compare the two on each image, with score floors that leave many detections, none, and one."""
-    for image in images:
-        scores = [detection.score for detection in _with_floor(source, 0.0).predict(image).candidates]
-        floors = [0.0, 1.0]
-        if len(scores) > 1 and scores[0] - scores[1] > 2 * tolerance.score:
-            floors.append((scores[0] + scores[1]) / 2)
-        for floor in floors:
-            first, second = (_with_floor(detector, floor).predict(image) for detector in (source, exported))
-            agreement = min(_agreement(first, second, tolerance), _agreement(second, first, tolerance))
-            if agreement < tolerance.agreement or abs(first.score - second.score) > tolerance.score:
-                return False
-    return True
-
-
-def _with_floor(detector: Detector, floor: float) -> Detector:
-    return Detector(detector.network, replace(detector.settings, least_score=floor))
+def _match(first: Prediction, second: Prediction, tolerance: Tolerance) -> bool:
+    agreement = min(_agreement(first, second, tolerance), _agreement(second, first, tolerance))
+    return agreement >= tolerance.agreement and abs(first.score - second.score) <= tolerance.score
 
 
 def _agreement(first: Prediction, second: Prediction, tolerance: Tolerance) -> float:

@@ -1,29 +1,29 @@
 """Verdicts and boxes for files, folders, videos and watched folders, written as they come."""
 
+import itertools
 import json
-import shutil
-import tempfile
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 import numpy as np
 
-from ..core.io.files import PathLike, as_paths, atomic_open, claim_outputs, write_file
-from ..core.io.images import encode, to_display
-from ..core.io.sources import FrameSource
-from ..core.reporting.drawing import class_colour, draw_boxes, drawable
-from ..core.runtime.prediction import verdict_table
+from ..core.io.files import PathLike, as_paths, atomic_open
+from ..core.io.frames import Frame
+from ..core.io.outputs import Output
+from ..core.io.sources import OVERLAYS, VERDICT_TABLE, FrameSource
+from ..core.runtime.prediction import Results, predict_frames
 from ..data.formats.coco import PREDICTIONS_MARK
 from ..data.records import xywh
-from ..deploy.detector import DetectorSettings, Prediction
-from .load import load
+from ..deploy.detector import Detector
+from ..deploy.overlay import overlay
+from ..deploy.verdicts import Prediction
+from ..loading import load
 from .predict_labels import LabellingQueue
 
-PREDICTIONS, VERDICTS, OVERLAYS, TO_LABEL = "predictions.json", "verdicts.csv", "overlays", "to_label"
-COLUMNS = ("verdict", "label", "score", "defects", "calibrated")
+PREDICTIONS = "predictions.json"
 
 
 def predict(
@@ -43,68 +43,60 @@ def predict(
     `labels` ("labelme" or "coco") also writes the `label_count` most uncertain images for correction.
     `watch` keeps reading the folders until no image has come for that many seconds, or until Ctrl-C.
     """
-    folder = claim_outputs(out, [PREDICTIONS, VERDICTS, *[OVERLAYS] * overlays], overwrite)
-    source = FrameSource(as_paths(paths), folder, watch)
-    detector = load(model, flips=flips)
-    settings = detector.settings
-    to_label = LabellingQueue(folder / TO_LABEL, labels, label_count, settings) if labels else None
-    with (
-        _coco_stream(folder / PREDICTIONS, settings.classes) as coco,
-        verdict_table(folder / VERDICTS, COLUMNS, source, settings.classes) as table,
-    ):
-        for frame, prediction in table.judge(detector.predict_pixels):
-            label = prediction.defects[0].label if prediction.defects else ""
-            table.write(
-                frame, [prediction.verdict, label, prediction.score, len(prediction.defects), settings.calibrated]
-            )
-            coco.add(frame.name, prediction)
-            if overlays:
-                picture = overlay(frame.require_pixels(), prediction, settings)
-                write_file(folder / OVERLAYS / f"{source.short_name(frame)}.jpg", encode(picture, ".jpg"))
-            if to_label:
-                to_label.offer(frame, prediction)
-    if to_label:
-        to_label.write()
-    return table.counts
+    source, detector = FrameSource(as_paths(paths), watch), load(model, flips=flips)
+    to_label = LabellingQueue(Path(out), labels, label_count, detector.settings, bool(watch)) if labels else None
+    return predict_frames(source, _Detections(out, detector, overlays, to_label), overwrite)
 
 
-def overlay(pixels: np.ndarray, prediction: Prediction, settings: DetectorSettings) -> np.ndarray:
-    marks = []
-    for label, score, box in reversed(prediction.defects):
-        index = settings.classes.index(label)
-        marks.append((box, f"{drawable(label, index)} {score:.2f}", class_colour(index)))
-    return draw_boxes(to_display(pixels, settings.white_level), marks)
+class _Detections(Results[Prediction]):
+    table = Output(VERDICT_TABLE, rb"file,verdict,label,score,")
+    columns = ("file", "verdict", "label", "score", "defects", "calibrated", "error", "reason")
+    others = (Output(PREDICTIONS, re.escape(PREDICTIONS_MARK).encode()),)
+
+    def __init__(self, folder: PathLike, detector: Detector, overlays: bool, to_label: LabellingQueue | None) -> None:
+        super().__init__(folder, detector)
+        self.settings, self.to_label = detector.settings, to_label
+        self.pictures = OVERLAYS if overlays else None
+
+    def cells(self, result: Prediction) -> dict[str, Any]:
+        return {
+            "verdict": result.verdict,
+            "label": result.defects[0].label if result.defects else "",
+            "score": result.score,
+            "defects": len(result.defects),
+            "calibrated": self.settings.calibrated,
+            "reason": result.reason,
+        }
+
+    def draw(self, pixels: np.ndarray, result: Prediction) -> np.ndarray:
+        return overlay(pixels, result, self.settings)
+
+    def keep(self, frame: Frame, result: Prediction) -> dict[str, Any]:
+        if self.to_label:
+            self.to_label.offer(frame, result)
+        image = {"file_name": frame.name, "width": result.width, "height": result.height, "verdict": result.verdict}
+        return {"image": image, "boxes": result.candidates}
+
+    def finish(self, kept: Callable[[], Iterable[Any]]) -> None:
+        try:
+            with atomic_open(self.folder / PREDICTIONS, "utf-8") as file:
+                file.writelines(_coco_text(kept, self.settings.classes))
+        finally:
+            if self.to_label:
+                self.to_label.write()
 
 
-class _CocoStream:
-    """Appends to a COCO file's two lists without keeping either in memory."""
-
-    def __init__(self, images: IO[str], annotations: IO[str], classes: Sequence[str]) -> None:
-        self.images, self.annotations = images, annotations
-        self.ids = {name: number for number, name in enumerate(classes, 1)}
-        self.image_count = self.box_count = 0
-
-    def add(self, name: str, prediction: Prediction) -> None:
-        number = self.image_count + 1
-        image = {"id": number, "file_name": name, "width": prediction.width, "height": prediction.height}
-        boxes = [
-            {"id": index, "image_id": number, "category_id": self.ids[label], "score": score, "iscrowd": 0}
-            | {"bbox": (bbox := xywh(box)), "area": round(bbox[2] * bbox[3], 2)}
-            for index, (label, score, box) in enumerate(prediction.candidates, self.box_count + 1)
-        ]
-        self.images.write("," * (number > 1) + json.dumps(image | {"verdict": prediction.verdict}))
-        self.annotations.write("," * bool(boxes and self.box_count) + json.dumps(boxes)[1:-1])
-        self.image_count, self.box_count = number, self.box_count + len(boxes)
-
-
-@contextmanager
-def _coco_stream(path: Path, classes: Sequence[str]) -> Iterator[_CocoStream]:
-    with atomic_open(path, "utf-8") as file, tempfile.TemporaryFile("w+", dir=path.parent) as annotations:
-        categories = [{"id": number, "name": name} for number, name in enumerate(classes, 1)]
-        file.write(json.dumps({"info": {"description": PREDICTIONS_MARK}, "categories": categories})[:-1])
-        file.write(', "images": [')
-        yield _CocoStream(file, annotations, classes)
-        file.write('], "annotations": [')
-        annotations.seek(0)
-        shutil.copyfileobj(annotations, file)
-        file.write("]}\n")
+def _coco_text(kept: Callable[[], Iterable[Any]], classes: Sequence[str]) -> Iterator[str]:
+    """A COCO file in pieces, so that neither of its lists is ever in memory."""
+    ids, box_ids = {name: number for number, name in enumerate(classes, 1)}, itertools.count(1)
+    yield '{"info": ' + json.dumps({"description": PREDICTIONS_MARK}) + ', "images": ['
+    for image_id, entry in enumerate(kept(), 1):
+        yield "," * (image_id > 1) + json.dumps({"id": image_id, **entry["image"]})
+    yield '], "annotations": ['
+    for image_id, entry in enumerate(kept(), 1):
+        for label, score, corners in entry["boxes"]:
+            category = ids.setdefault(label, len(ids) + 1)  # a watch may have begun with another model
+            box_id, bbox = next(box_ids), xywh(corners)
+            annotation = {"id": box_id, "image_id": image_id, "category_id": category, "score": score, "iscrowd": 0}
+            yield "," * (box_id > 1) + json.dumps(annotation | {"bbox": bbox, "area": round(bbox[2] * bbox[3], 2)})
+    yield '], "categories": ' + json.dumps([{"id": number, "name": name} for name, number in ids.items()]) + "}\n"

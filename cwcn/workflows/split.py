@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..core.errors import require
-from ..core.io.files import PathLike, claim_outputs
+from ..core.io.files import PathLike
+from ..core.io.outputs import Output, claim_folder
 from ..data.reading import read_dataset
 from ..data.shots import draw_shots, hold_out
-from ..data.writing import write_coco
+from ..data.writing import coco_mark, write_coco
 
 GOOD_PARTS = "good.json"
 
@@ -40,11 +41,11 @@ def split(
             files[f"{count}_{'images' if all_boxes else 'shot'}_seed{seed}.json"] = draw_shots(
                 pool, count, seed, all_boxes
             )
-    folder = claim_outputs(out, files, overwrite)
+    folder = claim_folder(out, [Output(name, coco_mark("split")) for name in files], overwrite)
     require(
         Path(data).resolve() not in [(folder / name).resolve() for name in files],
         f"{data} would be replaced; choose another --out",
     )
     for name, records in files.items():
-        write_coco(folder / name, records, dataset.classes)
+        write_coco(folder / name, records, dataset.classes, "split")
     return [folder / name for name in files]

@@ -3,21 +3,22 @@ import os
 import pytest
 import torch
 
-from cwcn import UserError, add_cwcn_config
-from cwcn.core.engine.config import load_config, recipe_path
+from cwcn import UserError
+from cwcn.config import detection_request
+from cwcn.core.engine.backbones import published_weights
 from cwcn.core.engine.solver import build_schedule
-from cwcn.core.runs.weights import create_timm_model, load_whole, read_weights
+from cwcn.core.runs.weights import load_whole, read_weights
 from tests.helpers import ROOT, save_text
-from tpl_quality import add_quality_config
+from tpl_quality.config import quality_request
 
 
 def detection(recipe="default", overrides=None):
-    return load_config(add_cwcn_config, recipe_path("detection", recipe), overrides)
+    return detection_request(recipe, overrides).cfg
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*/[a-z]*.yaml")), ids=lambda path: path.name)
 def test_every_recipe_loads(path):
-    cfg = load_config(add_cwcn_config if path.parent.name == "detection" else add_quality_config, path)
+    cfg = (detection_request if path.parent.name == "detection" else quality_request)(path).cfg
     assert cfg.MODEL.DEVICE == "auto"
 
 
@@ -85,6 +86,6 @@ def test_weights_that_cannot_be_downloaded_give_one_line(monkeypatch):
     def offline(*_):
         raise ConnectionError("no route\nand a long story")
 
-    monkeypatch.setattr("cwcn.core.runs.weights._hub_file", offline)
+    monkeypatch.setattr("cwcn.core.engine.backbones._hub_file", offline)
     with pytest.raises(UserError, match=r"^cannot get .*no route.*set THE.KEY to a weights file$"):
-        create_timm_model("convnext_atto.d2_in1k", True, "THE.KEY")
+        published_weights("convnext_atto.d2_in1k", "THE.KEY")

@@ -20,7 +20,7 @@ def write_video(path, levels):
 
 
 def test_a_video_gives_its_frames_in_order_as_rgb(tmp_path):
-    frames = list(FrameSource([write_video(tmp_path / "a.avi", [50, 150, 250])]))
+    frames = list(FrameSource([write_video(tmp_path / "a.avi", [50, 150, 250])]).frames())
     assert [frame.name for frame in frames] == [f"{tmp_path}/a.avi#{number}" for number in range(3)]
     np.testing.assert_allclose([frame.pixels[0, 0, 0] for frame in frames], [50, 150, 250], atol=6)
 
@@ -28,13 +28,13 @@ def test_a_video_gives_its_frames_in_order_as_rgb(tmp_path):
 def test_a_video_that_ends_early_is_an_error(tmp_path):
     path = write_video(tmp_path / "a.avi", range(200))
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert isinstance(list(FrameSource([path]))[-1].pixels, UserError)
+    assert isinstance(list(FrameSource([path]).frames())[-1].pixels, UserError)
 
 
 def test_a_picture_in_an_unread_format_is_not_passed_over(tmp_path):
     save_image(tmp_path / "a.gif")
     (tmp_path / "notes.txt").write_text("not a picture")
-    assert [type(frame.pixels) for frame in FrameSource([tmp_path])] == [UserError]
+    assert [type(frame.pixels) for frame in FrameSource([tmp_path]).frames()] == [UserError]
 
 
 def test_a_watched_folder_waits_for_whole_files_and_writes_as_it_goes(exported_detector, tmp_path):

@@ -75,7 +75,7 @@ def test_boxes_follow_the_pixels_through_any_augmentation(tmp_path, seed, size, 
     rows, columns = np.nonzero(sample["image"][0].numpy() > 140)
     for corners in sample["instances"].gt_boxes.tensor.tolist():
         assert corners == pytest.approx([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=1.5)
-    assert len(sample["instances"]) + len(sample["ignore_boxes"]) >= bool(len(rows))
+    assert len(sample["instances"]) >= bool(len(rows))
 
 
 def test_the_scale_keeps_small_defects_and_shrinks_for_large_ones():

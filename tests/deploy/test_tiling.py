@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cwcn.deploy.boxes import Found, suppress
-from cwcn.deploy.detector import Detector, DetectorSettings
+from cwcn.deploy.detector import Detector
+from cwcn.deploy.settings import DetectorSettings
 from cwcn.deploy.tiling import plan_tiles
 
 
@@ -14,7 +15,7 @@ def blob_finder(image):
     found = [cv2.connectedComponentsWithStats((image[..., k] > 200).astype(np.uint8))[2][1:, :4] for k in (0, 1)]
     boxes = np.concatenate(found).astype(np.float32)
     boxes[:, 2:] += boxes[:, :2]
-    return boxes, np.full(len(boxes), 0.9, np.float32), np.zeros(len(boxes), np.int64)
+    return {"boxes": boxes, "scores": np.full(len(boxes), 0.9, np.float32), "classes": np.zeros(len(boxes), np.int64)}
 
 
 def detect(image, tile_size=256, scale=1.0, flips=False):

@@ -7,9 +7,9 @@ from scipy.stats import binomtest, norm
 from cwcn.core.io.images import ImageFacts
 from cwcn.core.reporting.rates import errors_allowed, interval, trials_needed
 from cwcn.data.records import Box, Record
-from cwcn.deploy.detector import Detection, Prediction
 from cwcn.evaluation.coco import average_precision
 from cwcn.evaluation.operating_point import PartScores, choose_thresholds, part_rates, score_parts, shortfalls
+from tests.helpers import predicted
 
 
 def record(name, labels="", scene="", part=""):
@@ -19,7 +19,7 @@ def record(name, labels="", scene="", part=""):
 
 
 def found(*labels):
-    return Prediction("NG", [], [Detection(label, 0.9, (10, 10, 50, 50)) for label in labels], 99, 99)
+    return predicted(*((label, 0.9, (10, 10, 50, 50)) for label in labels))
 
 
 def test_ap_by_class_and_scene():

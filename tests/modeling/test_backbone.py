@@ -6,8 +6,9 @@ from detectron2.modeling import build_backbone
 
 from cwcn import UserError, add_cwcn_config
 from cwcn.core.engine.gelu import Gelu, use_fast_gelu
+from cwcn.core.runs.weights import load_whole
 from cwcn.modeling import Exchange, WTConv2d, WTConvNeXt
-from cwcn.modeling.pretrained import describe_weights, load_pretrained
+from cwcn.modeling.pretrained import convert_weights, describe_weights
 from cwcn.modeling.wtconvnext import VARIANTS
 from tests.oracle import OracleWTConv, oracle_network
 
@@ -21,6 +22,10 @@ def with_real_scales(network):
     return network.eval()
 
 
+def load_converted(network, donor):
+    load_whole(network, convert_weights(network, donor.state_dict(), 0.5), "test")
+
+
 def stage_outputs(reference, x):
     x, outputs = reference.stem(x), []
     for stage in reference.stages:
@@ -31,7 +36,7 @@ def stage_outputs(reference, x):
 @pytest.mark.parametrize("size", [(64, 64), (100, 76)])
 def test_converted_backbone_reproduces_convnext(size):
     convnext, network = with_real_scales(timm.create_model("convnext_atto")), WTConvNeXt("atto", spatial_kernel_size=7)
-    load_pretrained(network, convnext.state_dict(), 0.5, "test")
+    load_converted(network, convnext)
     x = torch.randn(2, 3, *size)
     torch.testing.assert_close(network.eval()(x), stage_outputs(convnext, x), atol=1e-4, rtol=1e-3)
     network.exchange = "3level"
@@ -45,13 +50,13 @@ def test_a_wtconvnext_checkpoint_loads_and_describes_itself():
     expected = {"VARIANT": "tiny", "SPATIAL_KERNEL_SIZE": 5, "LEVELS": (5, 4, 3, 2)}
     assert describe_weights(reference.state_dict(), "test") == expected
     network, x = WTConvNeXt("tiny").eval(), torch.randn(1, 3, 64, 64)
-    load_pretrained(network, reference.state_dict(), 0.5, "test")
+    load_converted(network, reference)
     torch.testing.assert_close(network(x), stage_outputs(reference, x), atol=1e-3, rtol=1e-3)
 
 
 def test_weights_of_another_size_are_refused():
     with pytest.raises(UserError, match="do not fit"):
-        load_pretrained(WTConvNeXt("toy"), timm.create_model("convnext_atto").state_dict(), 0.5, "test")
+        load_converted(WTConvNeXt("toy"), timm.create_model("convnext_atto"))
 
 
 @pytest.mark.parametrize("variant", ["atto", "tiny", "small", "base"])

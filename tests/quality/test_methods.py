@@ -9,12 +9,12 @@ from cwcn.core.io.images import ImageFacts
 from tpl_quality.data.folders import Example
 from tpl_quality.data.pairing import TargetPairing
 from tpl_quality.data.sample import bounded, hold_out
-from tpl_quality.evaluation.assessment import fit_temperature
 from tpl_quality.modeling.classifier import consistency_loss, pyramid_pool
 from tpl_quality.modeling.dann import ramp, reverse_gradient
 from tpl_quality.modeling.discriminant import fit_discriminant
 from tpl_quality.novelty import batch_mean
 from tpl_quality.novelty.paper import VoteTest
+from tpl_quality.training.confidence import fit_temperature
 
 
 def examples(labels, domain=0):

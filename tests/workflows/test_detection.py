@@ -16,7 +16,7 @@ from cwcn import UserError
 from cwcn.cli import main
 from cwcn.data.catalog import read_named
 from cwcn.data.reading import read_dataset
-from cwcn.training.builders import load_model
+from cwcn.networks import load_model
 from tests.helpers import ROOT, TOY, TOY_RCNN, read_csv, run_python, save_text, weights_of, words, write_easy_parts
 
 
@@ -298,9 +298,9 @@ from cwcn.core.engine.trainer import PairTrainer
 from cwcn.core.runs.weights import serialise
 fit = PairTrainer.fit
 def fit_and_save(trainer):
-    seconds = fit(trainer)
+    result = fit(trainer)
     open(r"{tmp_path}/rank" + os.environ["RANK"], "wb").write(serialise(trainer.model.state_dict()))
-    return seconds
+    return result
 PairTrainer.fit = fit_and_save
 runpy.run_path(r"{ROOT}/tools/train_net.py", run_name="__main__")
 """
@@ -331,7 +331,7 @@ def test_training_on_cuda_with_mixed_precision(chips, tmp_path):
         ("train missing.json --out {out}", "no such file"),
         ("train {data} --out {out} --epochs 3", "unrecognized arguments"),
         ("train {data} --out {out} --recipe fast", "choose from"),
-        ("train {data} --out {out} MODEL.EXCHANGE.MODE swap", "choose from 3level"),
+        ("train {data} --out {out} MODEL.EXCHANGE.MODE swap", "one of 3level"),
         ("train {data} --out {out} MODEL.WTCONVNEXT.PRETRAINED gone.pth", "no such weights file"),
         ("train {data} --out {out} MODEL.WTCONVNEXT.PRETRAINED= x", "unknown setting"),
         ("evaluate {out} {data} --out {out}", "not a run folder"),

@@ -6,13 +6,8 @@ import pytest
 import cwcn
 from cwcn.data.pairing import make_items
 from cwcn.data.reading import read_dataset
-from cwcn.deploy.detector import Detection, Prediction
 from cwcn.training.self_labelling import class_bars, doubtful_boxes, new_boxes
-from tests.helpers import write_easy_parts
-
-
-def predicted(*candidates):
-    return Prediction("NG", [], [Detection(*candidate) for candidate in candidates], 100, 100)
+from tests.helpers import predicted, write_easy_parts
 
 
 def test_each_class_has_a_bar_from_the_images_that_it_leads():

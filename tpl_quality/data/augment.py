@@ -6,12 +6,10 @@ import numpy as np
 import torch
 
 from cwcn.core.engine.lighting import relight
-from cwcn.core.engine.pairs import ImageCache, Sample
+from cwcn.core.engine.pairs import IGNORED, ImageCache, Sample
 from cwcn.core.io.images import resize, to_rgb
 
 from .folders import Example
-
-UNLABELLED = -1
 
 
 class ViewMapper:
@@ -44,4 +42,4 @@ class ViewMapper:
         if self.flip:
             pixels = np.ascontiguousarray(np.flip(pixels, tuple(np.flatnonzero(rng.random(2) < 0.5))))
         image = relight(to_rgb(pixels, self.white_level), self.light, rng)
-        return {"image": torch.from_numpy(image), "label": UNLABELLED if label is None else self.classes.index(label)}
+        return {"image": torch.from_numpy(image), "label": IGNORED if label is None else self.classes.index(label)}

@@ -10,9 +10,10 @@ import numpy as np
 
 from cwcn.core.console import progress_bar
 from cwcn.core.errors import UserError, require
-from cwcn.core.io.files import PathLike, clean_name, read_bytes
-from cwcn.core.io.images import ImageFacts, decode, is_image, list_images, map_ahead, read_image
+from cwcn.core.io.files import PathLike, clean_name, fingerprint, read_bytes
+from cwcn.core.io.images import ImageFacts, decode, is_image, list_images, read_image
 from cwcn.core.io.problems import Problems
+from cwcn.core.io.threads import map_ahead
 
 
 @dataclass(frozen=True)
@@ -106,3 +107,8 @@ def require_known(examples: Sequence[Example], classes: Sequence[str], source: o
         f"{source} has the class(es) {', '.join(unknown)}, and the model knows {', '.join(classes)}; "
         "classes are matched by folder name, and `tpl-quality add-class` teaches a new one",
     )
+
+
+def digest_of(examples: Sequence[Example]) -> str:
+    """Changes with the pixels, the labels and their order."""
+    return fingerprint([(example.facts.digest, example.label) for example in examples])

@@ -7,25 +7,26 @@ import numpy as np
 
 from cwcn.core.console import progress_bar
 from cwcn.core.errors import UserError
-from cwcn.core.io.images import map_ahead
+from cwcn.core.io.threads import map_ahead
+from cwcn.core.policy import Network, Outputs
 
 from ..data.folders import Example
-from .grader import GraderSettings, Network
+from .grader import GraderSettings
 
 BATCH = 8
 
 
-def run_prepared(network: Network, images: Iterable[np.ndarray]) -> list[np.ndarray]:
+def run_prepared(network: Network, images: Iterable[np.ndarray]) -> Outputs:
     """Each of the network's outputs, over all the images."""
     stream, outputs = iter(images), []
     while batch := list(itertools.islice(stream, BATCH)):
         outputs.append(network(np.stack(batch)))
-    return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
+    return {name: np.concatenate([part[name] for part in outputs]) for name in outputs[0]}
 
 
 def run_network(
     network: Network, settings: GraderSettings, examples: Sequence[Example], mirrored: tuple[int, ...] = ()
-) -> list[np.ndarray]:
+) -> Outputs:
     """`mirrored` names the image axes to flip."""
 
     def prepared() -> Iterator[np.ndarray]:

@@ -1,4 +1,4 @@
-"""A classifier's metrics, the temperature that calibrates its confidence, and its report."""
+"""A classifier's metrics and its report."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,32 +12,25 @@ from cwcn.core.reporting.drawing import draw_heat
 from cwcn.core.reporting.rates import describe_rate, rate
 from cwcn.core.reporting.report import Report
 
-from ..data.folders import Example
+from ..data.folders import Example, digest_of
 from ..deploy.batches import run_network
-from ..deploy.grader import Grade, Grader, softmax
+from ..deploy.grader import Grade, Grader
 
 PICTURES_SHOWN = 12
 CONFIDENCE_BINS = 5
 
 
-def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
-    """The T at which the top class's probability best predicts whether it is right.
-
-    It is the highest T whose log-likelihood is within 1 of the best, so a small set with no error claims no certainty.
-    """
-    temperatures = np.geomspace(0.01, 30, 300)
-    confidence = softmax(logits / temperatures[:, None, None]).max(2).clip(1e-6, 1 - 1e-6)
-    likelihood = np.log(np.where(logits.argmax(1) == labels, confidence, 1 - confidence)).sum(1)
-    return round(float(temperatures[likelihood >= likelihood.max() - 1][-1]), 4)
-
-
 def summarise(metrics: dict[str, Any]) -> list[str]:
     recalls = ", ".join(f"{name} {recall:.0f}%" for name, recall in metrics["recall"].items())
-    lines = [
-        f"Balanced accuracy {metrics['balanced_accuracy']:.1f}%, "
-        f"accuracy {metrics['accuracy']:.1f}%, on {metrics['images']} images.",
-        f"Recall: {recalls}. {metrics['review_share']:.0f}% go to REVIEW.",
-    ]
+    absent = ", ".join(name for name in metrics["classes"] if name not in metrics["recall"])
+    if metrics["balanced_accuracy"] is None:
+        headline = f"The accuracy is unknown: the {metrics['images']} scored images hold no {absent}."
+    else:
+        headline = (
+            f"Balanced accuracy {metrics['balanced_accuracy']:.1f}%, accuracy {metrics['accuracy']:.1f}%, "
+            f"on {metrics['images']} images" + (f" that hold no {absent}." if absent else ".")
+        )
+    lines = [headline, f"Recall: {recalls}. {metrics['review_share']:.0f}% go to REVIEW."]
     if metrics["miss"] and metrics["false_reject"]:
         lines.append(f"Bad parts passed as OK: {describe_rate(metrics['miss'])}.")
         lines.append(f"Good parts called NG: {describe_rate(metrics['false_reject'])}.")
@@ -55,11 +48,12 @@ class Assessment:
     grader: Grader
     examples: Sequence[Example]
     grades: list[Grade]
+    fewest_classes: int = 2  # that the images must show, for a balanced accuracy
 
     @classmethod
-    def of(cls, grader: Grader, examples: Sequence[Example]) -> "Assessment":
-        logits, distances = run_network(grader.network, grader.settings, examples)
-        return cls(grader, examples, list(map(grader.judge, logits, distances)))
+    def of(cls, grader: Grader, examples: Sequence[Example], fewest_classes: int = 2) -> "Assessment":
+        outputs = run_network(grader.network, grader.settings, examples)
+        return cls(grader, examples, grader.grades(outputs), fewest_classes)
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -72,8 +66,9 @@ class Assessment:
         recall = {name: 100 * float(confusion[k, k] / totals[k]) for k, name in enumerate(classes) if totals[k]}
         good = np.array([example.label in settings.good_classes for example in self.examples])
         verdicts = np.array([grade.verdict for grade in self.grades])
+        balanced = round(float(np.mean(list(recall.values()))), 2)
         return {
-            "balanced_accuracy": round(float(np.mean(list(recall.values()))), 2),
+            "balanced_accuracy": balanced if len(recall) >= self.fewest_classes else None,
             "accuracy": round(100 * float(confusion.trace() / totals.sum()), 2),
             "recall": {name: round(value, 2) for name, value in recall.items()},
             "calibration_error": round(sum(n * abs(said - was) for said, was, n in self._bins()) / len(good), 2),
@@ -83,6 +78,7 @@ class Assessment:
             "classes": classes,
             "confusion": confusion.tolist(),
             "images": len(self.examples),
+            "test_data": digest_of(self.examples),
         }
 
     def _bins(self) -> list[tuple[float, float, int]]:
@@ -106,7 +102,7 @@ class Assessment:
         report.confusion("Confusion matrix", metrics["classes"], metrics["classes"], metrics["confusion"])
         note = "On the diagonal, a confidence of 80% is right 80% of the time."
         if not self.grader.settings.calibrated:
-            note = "Uncalibrated: there were too few images to hold any out."
+            note = "The confidence is uncalibrated."
         with report.chart("Confidence against accuracy", "confidence, %", "right, %", note) as axes:
             axes.plot([0, 100], [0, 100], color="0.8")
             axes.plot(*np.array(self._bins())[:, :2].T, marker="o")

@@ -1,8 +1,8 @@
 """Any timm network with feature maps, as a Detectron2 backbone."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from detectron2.config import CfgNode
@@ -10,44 +10,49 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, Backbone
 from torch import Tensor, nn
 
+from cwcn.core.engine.backbones import PretrainedBackbone, WeightSource, create_timm_model, published_weights
 from cwcn.core.engine.gelu import use_fast_gelu
 from cwcn.core.errors import require
-from cwcn.core.runs.weights import create_timm_model, load_whole, read_weights
+from cwcn.core.runs.weights import load_whole, read_weights
 
 SETTING = "QUALITY.NETWORK.PRETRAINED"
 NOVELTY_STAGES = (2, 3, 4)
 
 
-class TimmStages(Backbone):
+class TimmStages(PretrainedBackbone):
     """Returns the chosen ones of a network's last four feature maps, by the names stage1 to stage4."""
 
+    architecture_keys = ("QUALITY.NETWORK.BACKBONE", "QUALITY.NETWORK.STAGES")
+
     def __init__(self, name: str, stages: Sequence[int], pretrained: str) -> None:
-        super().__init__()
         require(stages and set(stages) <= {1, 2, 3, 4}, "QUALITY.NETWORK.STAGES count from 1 to 4")
-        indices = tuple(stage - 5 for stage in sorted(set(stages)))
-        network: Any = create_timm_model(name, pretrained == "auto", SETTING, features_only=True, out_indices=indices)
-        if pretrained not in ("auto", ""):
-            _load_file(network, name, Path(pretrained))
+        maps = {"features_only": True, "out_indices": tuple(stage - 5 for stage in sorted(set(stages)))}
+        network = create_timm_model(name, "QUALITY.NETWORK.BACKBONE", **maps)
         use_fast_gelu(network)
-        self.network = network
+        start: WeightSource | None = None
+        if pretrained == "auto":
+            start = partial(published_weights, name, SETTING, **maps)
+        elif pretrained:
+            start = partial(_file_weights, list(network.state_dict()), name, Path(pretrained))
+        super().__init__(network, start)
         self._out_features = [f"stage{stage}" for stage in sorted(set(stages))]
         self._out_feature_channels = dict(zip(self._out_features, network.feature_info.channels(), strict=True))
         self._out_feature_strides = dict(zip(self._out_features, network.feature_info.reduction(), strict=True))
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        maps = self.network(images)
+        maps = self.stage_maps(images)
         if getattr(getattr(self.network, "output_fmt", None), "value", None) == "NHWC":
             maps = [features.permute(0, 3, 1, 2) for features in maps]
         return dict(zip(self._out_features, maps, strict=True))
 
 
-def _load_file(network: nn.Module, name: str, path: Path) -> None:
+def _file_weights(wanted: Sequence[str], name: str, path: Path) -> dict[str, Tensor]:
     """The file holds the whole timm model; the feature wrapper has dropped its head and flattened some names."""
-    whole = create_timm_model(name, False, SETTING)
+    whole = create_timm_model(name, SETTING)
     load_whole(whole, read_weights(path), path)
     state = {key.replace("_", "."): value for key, value in whole.state_dict().items()}
-    keys = {key: key.removeprefix("model.").replace("_", ".") for key in network.state_dict()}
-    load_whole(network, {key: state[plain] for key, plain in keys.items() if plain in state}, path)
+    keys = {key: key.removeprefix("model.").replace("_", ".") for key in wanted}
+    return {key: state[plain] for key, plain in keys.items() if plain in state}
 
 
 @BACKBONE_REGISTRY.register()
@@ -75,7 +80,7 @@ class Normalise(nn.Module):
 
 
 class FrozenFeatures(nn.Module):
-    """What the novelty test looks at: (N, 2, D), each channel's mean and maximum, from weights that never train.
+    """What the novelty test looks at: "features" (N, 2, D), each channel's mean and maximum, which never train.
 
     Fine-tuning discards whatever does not separate the known classes, and a new class may differ only in that.
     """
@@ -85,6 +90,7 @@ class FrozenFeatures(nn.Module):
         self.normalise = Normalise(cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD)
         self.backbone = TimmStages(cfg.QUALITY.NETWORK.BACKBONE, NOVELTY_STAGES, pretrained)
 
-    def forward(self, images: Tensor) -> tuple[Tensor]:
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
         maps = self.backbone(self.normalise(images)).values()
-        return (torch.cat([torch.stack([each.mean((2, 3)), each.amax((2, 3))], 1) for each in maps], 2),)
+        by_stage = [torch.stack([each.mean((2, 3)), each.amax((2, 3))], 1) for each in maps]
+        return {"features": torch.cat(by_stage, 2)}

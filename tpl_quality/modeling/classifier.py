@@ -9,6 +9,7 @@ from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cwcn.core.engine.pairs import IGNORED
 from cwcn.core.errors import require, require_choice
 from cwcn.core.runtime.hardware import full_precision
 
@@ -119,7 +120,7 @@ class QualityClassifier(nn.Module):
 
     def class_loss(self, z: Tensor, labels: Tensor) -> Tensor:
         """The mean over the labelled rows; 0 where there is none."""
-        options: dict[str, Any] = {"ignore_index": -1, "reduction": "sum", "label_smoothing": self.label_smoothing}
+        options: dict[str, Any] = {"ignore_index": IGNORED, "reduction": "sum", "label_smoothing": self.label_smoothing}
         return F.cross_entropy(self.head(z).float(), labels, **options) / (labels >= 0).sum().clamp(min=1)
 
     def logits(self, pooled: Tensor, z: Tensor) -> Tensor:
@@ -157,19 +158,20 @@ class QualityClassifier(nn.Module):
 
 
 class GradingNetwork(nn.Module):
-    """The interface that prediction and export use: images (N, H, W, 3) to logits (N, K) and distances (N,)."""
+    """The interface that prediction and export use: images (N, H, W, 3) to "logits" (N, K) and "distances" (N,)."""
 
     def __init__(self, model: QualityClassifier) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
         pooled, z = self.model.embed(images)
-        return self.model.logits(pooled, z), self.model.distance(pooled)
+        return {"logits": self.model.logits(pooled, z), "distances": self.model.distance(pooled)}
 
 
 class EmbeddingNetwork(GradingNetwork):
-    """Images to pooled features and z."""
+    """Images to their "pooled" features (N, P) and "z" (N, width)."""
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        return self.model.embed(images)
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        pooled, z = self.model.embed(images)
+        return {"pooled": pooled, "z": z}

@@ -1,10 +1,35 @@
 """A linear read-out of the pooled features in closed form. Unlike a trained head, it cannot memorise a small class."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 SHRINKAGE = 0.5
 PRIOR_IMAGES = 7  # a class in a new geometry is expected where the old one has it, shifted; as firmly as this many show
 SHARE_POWER = 0.25  # a geometry's share of the covariance grows as this power of its number of images
+
+
+class _Whitening(NamedTuple):
+    """The inverse of the shrunk within-class covariance, kept as its principal axes: cheap also where P >> N."""
+
+    axes: np.ndarray  # (R, P)
+    variances: np.ndarray  # (R,) along them, before shrinking
+    floor: float  # the shrunk variance in all other directions
+
+    @classmethod
+    def of(cls, residuals: np.ndarray) -> "_Whitening":
+        _, singular, axes = np.linalg.svd(residuals, full_matrices=False)
+        variances = singular**2
+        return cls(axes, variances, SHRINKAGE * variances.sum() / residuals.shape[1] + 1e-6)
+
+    @property
+    def precisions(self) -> np.ndarray:
+        return 1 / ((1 - SHRINKAGE) * self.variances + self.floor)
+
+    def solve(self, rows: np.ndarray) -> np.ndarray:
+        """rows (M, P) times the inverse covariance."""
+        along_axes = rows @ self.axes.T
+        return rows / self.floor + (along_axes * (self.precisions - 1 / self.floor)) @ self.axes
 
 
 def fit_discriminant(features: np.ndarray, cells: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -14,23 +39,25 @@ def fit_discriminant(features: np.ndarray, cells: np.ndarray, counts: np.ndarray
     `cells` (N,) holds geometry * K + class. Several rows may be views of one image; `counts` (G, K) counts the images.
     """
     centre, scale = features.mean(0), features.std(0) + 1e-6
-    standard, geometries = (features - centre) / scale, cells // counts.shape[1]
+    standard = (features - centre) / scale
     members = np.eye(counts.size)[cells].T  # (G * K, N)
     averages = members @ standard / members.sum(1, keepdims=True).clip(1)
-    shares = counts.sum(1) ** SHARE_POWER
-    row_weights = (shares / shares.sum())[geometries] / np.bincount(geometries)[geometries]
-    residuals = (standard - averages[cells]) * np.sqrt(row_weights)[:, None]
-    _, singular, axes = np.linalg.svd(residuals, full_matrices=False)  # cheap also where P >> N
-    variances = singular**2
-    floor = SHRINKAGE * variances.sum() / features.shape[1] + 1e-6
-    inverse = 1 / ((1 - SHRINKAGE) * variances + floor)
+    row_weights = _row_weights(cells // counts.shape[1], counts)
+    whitening = _Whitening.of((standard - averages[cells]) * np.sqrt(row_weights)[:, None])
     borrowing = _borrowing(counts)
     means = borrowing @ averages
-    weights = means / floor + (means @ axes.T * (inverse - 1 / floor)) @ axes
+    weights = whitening.solve(means)
     # The noise in a small class's mean makes every image look farther from it, by this much on average.
-    noise = (variances * inverse).sum() * borrowing**2 @ (1 / counts.ravel().clip(1))
+    noise_of_one_image = (whitening.variances * whitening.precisions).sum()
+    noise = noise_of_one_image * borrowing**2 @ (1 / counts.ravel().clip(1))
     biases = (noise - (weights * means).sum(1)) / 2
     return weights / scale, biases - weights / scale @ centre
+
+
+def _row_weights(geometries: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """(N,): each row's part in the covariance. A geometry's share is spread evenly over its rows."""
+    shares = counts.sum(1) ** SHARE_POWER
+    return (shares / shares.sum())[geometries] / np.bincount(geometries)[geometries]
 
 
 def _borrowing(counts: np.ndarray) -> np.ndarray:

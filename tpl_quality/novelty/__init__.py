@@ -1,1 +1,1 @@
-"""Tests of whether a batch holds a class that the model does not know. They work on plain feature arrays."""
+"""Tests of whether a batch holds a class that the model does not know."""

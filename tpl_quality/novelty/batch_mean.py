@@ -5,6 +5,7 @@ distance from that hull, in whitened features. Its null distribution is a bootst
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -72,20 +73,18 @@ class BatchMeanTest:
         """`names` says what each group is."""
         self.arrays, self.names, self.lot, self.false_alarm_rate = arrays, names, lot, false_alarm_rate
         self.sizes = np.bincount(arrays["groups"])
-        self._null: tuple[int, np.ndarray] = (0, np.empty(0))
+        self.null_distances = lru_cache(maxsize=4)(self._null_distances)
 
-    def null_distances(self, size: int) -> np.ndarray:
+    def _null_distances(self, size: int) -> np.ndarray:
         """(views, G, DRAWS): the squared error of a batch's mean against the estimate of its class's mean."""
-        if self._null[0] != size:
-            rng, distances = np.random.default_rng(size), []
-            for group, count in enumerate(self.sizes.tolist()):
-                residuals = self.arrays["residuals"][:, self.arrays["groups"] == group]
-                lot = max(1, min(self.lot, count // 4))
-                weights = _resample(size, count, lot, rng) - _resample(count, count, lot, rng)
-                # Blocks drawn around the sample's own mean vary too little, by this factor.
-                distances.append(np.square(weights @ residuals).sum(2) * count / max(count - lot + 1, 1))
-            self._null = (size, ALLOWANCE * np.stack(distances, 1))
-        return self._null[1]
+        rng, distances = np.random.default_rng(size), []
+        for group, count in enumerate(self.sizes.tolist()):
+            residuals = self.arrays["residuals"][:, self.arrays["groups"] == group]
+            lot = max(1, min(self.lot, count // 4))
+            weights = _resample(size, count, lot, rng) - _resample(count, count, lot, rng)
+            # Blocks drawn around the sample's own mean vary too little, by this factor.
+            distances.append(np.square(weights @ residuals).sum(2) * count / max(count - lot + 1, 1))
+        return ALLOWANCE * np.stack(distances, 1)
 
     def __call__(self, features: np.ndarray) -> Outcome:
         """features: (n, views, D)."""

@@ -7,12 +7,13 @@ import numpy as np
 import safetensors.numpy
 from detectron2.config import CfgNode
 
+from cwcn.core.engine.backbones import load_pretrained
+from cwcn.core.engine.models import seeded
 from cwcn.core.engine.pairs import group_indices
-from cwcn.core.errors import require, require_choice
 from cwcn.core.runs.folder import Run
 from cwcn.core.runs.weights import load_whole, read_weights, serialise
 from cwcn.core.runtime.hardware import channels_last
-from cwcn.core.runtime.torch_network import TorchNetwork, seeded
+from cwcn.core.runtime.torch_network import TorchNetwork
 
 from ..data.folders import Example
 from ..deploy.batches import run_network
@@ -21,12 +22,7 @@ from ..modeling.backbone import FrozenFeatures
 from . import batch_mean
 
 FROZEN_WEIGHTS, REFERENCE = "frozen.safetensors", "novelty.safetensors"
-METHODS = ("batch_mean", "paper")
 MOST_A_CLASS = 400
-
-
-def require_testable_rate(rate: float) -> None:
-    require(0.005 <= rate < 1, f"the false-alarm rate must lie between 0.005 and 1; got {rate}")
 
 
 class NoveltyReference:
@@ -38,14 +34,11 @@ class NoveltyReference:
 
     @classmethod
     def open(cls, cfg: CfgNode, source: Run | None) -> "NoveltyReference":
-        novelty = cfg.QUALITY.NOVELTY
-        require_choice("QUALITY.NOVELTY.METHOD", novelty.METHOD, METHODS)
-        require(novelty.RUN_LENGTH >= 1, "QUALITY.NOVELTY.RUN_LENGTH must be at least 1")
-        require_testable_rate(novelty.FALSE_ALARM_RATE)
         with seeded(cfg.SEED):
             frozen = FrozenFeatures(cfg, "" if source else cfg.QUALITY.NETWORK.PRETRAINED)
         if source:
             load_whole(frozen, read_weights(source.file(FROZEN_WEIGHTS)), source.folder)
+        load_pretrained(frozen)
         channels_last(frozen.eval().to(cfg.MODEL.DEVICE))
         return cls(cfg, frozen, safetensors.numpy.load_file(source.file(REFERENCE)) if source else {})
 
@@ -58,7 +51,7 @@ class NoveltyReference:
             chosen = [
                 fresh[group[index]] for index in _runs_of_neighbours(len(group), self.cfg.QUALITY.NOVELTY.RUN_LENGTH)
             ]
-            features += run_network(self.network, settings, chosen)
+            features.append(run_network(self.network, settings, chosen)["features"])
             keys.append(np.tile([domain, settings.classes.index(str(label))], (len(chosen), 1)))
         arrays = {"features": np.concatenate(features), "keys": np.concatenate(keys), "z": z, "z_labels": labels}
         groups = np.unique(arrays["keys"], axis=0, return_inverse=True)[1].reshape(-1)

@@ -1,7 +1,8 @@
-"""What is fitted after the gradient steps: the read-out, the limit of the usual, and the temperature."""
+"""The read-out of the pooled features, which is fitted in closed form after the gradient steps."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,79 +13,72 @@ from cwcn.core.runtime.torch_network import TorchNetwork
 from ..data.folders import Example, label_indices
 from ..deploy.batches import run_network
 from ..deploy.grader import GraderSettings
-from ..evaluation.assessment import fit_temperature
-from ..modeling.classifier import EmbeddingNetwork, GradingNetwork, QualityClassifier
+from ..modeling.classifier import EmbeddingNetwork, QualityClassifier
 from ..modeling.discriminant import fit_discriminant
 
-LEAST_CALIBRATION_IMAGES = 10
-UNUSUAL_MARGIN = 1.25  # beyond the distance that 99% of the known images stay within
 MIRRORS, MOST_MIRRORED = ((0,), (1,), (0, 1)), 100  # the axes; the most images of a geometry
 
 
-@torch.no_grad()
-def calibrate(
-    cfg: CfgNode,
-    model: QualityClassifier,
-    settings: GraderSettings,
-    trained: Mapping[str, int] | None,
-    rehearsal: Sequence[Example],
-    calibration: Sequence[Example],
-    unlabelled: Sequence[Example],
-) -> tuple[GraderSettings, np.ndarray]:
-    """Set the model's buffers. Returns the prediction settings, and z of the rehearsal images.
+class Embedded(NamedTuple):
+    examples: Sequence[Example]
+    labels: np.ndarray  # (N,)
+    pooled: np.ndarray  # (N, P)
+    z: np.ndarray  # (N, width)
 
-    `trained` counts each class's training images; without it the model was not trained, and keeps its read-out.
-    """
-    labels = label_indices(rehearsal, settings.classes)
-    pooled, z = run_network(TorchNetwork(EmbeddingNetwork(model)), settings, rehearsal)
-    centres = np.stack([pooled[labels == k].mean(0) for k in range(len(settings.classes))])
-    alone = len(rehearsal) == len(centres)  # with one image a class, only the spread between classes is known
-    spread = (pooled if alone else pooled - centres[labels]).std(0)
+    @classmethod
+    def of(cls, model: QualityClassifier, settings: GraderSettings, examples: Sequence[Example]) -> "Embedded":
+        outputs = run_network(TorchNetwork(EmbeddingNetwork(model)), settings, examples)
+        return cls(examples, label_indices(examples, settings.classes), outputs["pooled"], outputs["z"])
+
+
+@torch.no_grad()
+def set_class_centres(model: QualityClassifier, known: Embedded) -> None:
+    """What an image's distance from the known classes is measured by."""
+    centres = np.stack([known.pooled[known.labels == k].mean(0) for k in range(len(model.centres))])
+    alone = len(known.examples) == len(centres)  # with one image a class, only the spread between classes is known
+    spread = (known.pooled if alone else known.pooled - centres[known.labels]).std(0)
     model.centres.copy_(torch.from_numpy(centres))
     model.spread.copy_(torch.from_numpy(spread + 0.1 * spread.mean() + 1e-6))
-    if trained:
-        _set_readout(cfg, model, settings, rehearsal, (pooled, z, labels), trained)
-    usual = float(np.percentile(model.distance(torch.from_numpy(pooled).to(model.spread)).cpu().numpy(), 99))
-    usual = max(usual, 1.0)
-    if unlabelled:  # they are what is usual in their geometry
-        usual = max(
-            usual, float(np.percentile(run_network(TorchNetwork(GradingNetwork(model)), settings, unlabelled)[1], 99))
-        )
-    if len(calibration) < LEAST_CALIBRATION_IMAGES:
-        # Trained-on images lie close to their own class's centre, and the fewer they are, the closer.
-        return replace(settings, usual_distance=round(usual * (2 + 20 / len(rehearsal)), 3)), z
-    logits, distances = run_network(TorchNetwork(GradingNetwork(model)), settings, calibration)
-    usual = round(UNUSUAL_MARGIN * max(usual, float(np.percentile(distances, 99))), 3)
-    temperature = fit_temperature(logits, label_indices(calibration, settings.classes))
-    return replace(settings, temperature=temperature, usual_distance=usual, calibrated=True), z
 
 
-def _set_readout(
-    cfg: CfgNode,
-    model: QualityClassifier,
-    settings: GraderSettings,
-    rehearsal: Sequence[Example],
-    embedded: tuple[np.ndarray, np.ndarray, np.ndarray],
-    trained: Mapping[str, int],
+@torch.no_grad()
+def set_read_out(
+    cfg: CfgNode, model: QualityClassifier, settings: GraderSettings, known: Embedded, trained: Mapping[str, int]
 ) -> None:
-    (pooled, z, labels), share, shape = embedded, cfg.QUALITY.DISCRIMINANT_SHARE, model.readout_shape
+    """`trained` counts each class's training images."""
+    share, (geometries, _) = cfg.QUALITY.DISCRIMINANT_SHARE, model.readout_shape
     counts = np.array([trained.get(name, 1) for name in settings.classes])
     weights: np.ndarray = np.zeros(model.readout.shape)
-    offsets = np.tile(cfg.QUALITY.RARE_CLASS_BOOST * np.log(counts.max() / counts), shape[0])
+    offsets = np.tile(cfg.QUALITY.RARE_CLASS_BOOST * np.log(counts.max() / counts), geometries)
     if share:
-        geometries = np.unique([example.domain for example in rehearsal], return_inverse=True)[1]
-        cells = np.ravel_multi_index((geometries, labels), shape)
-        images = np.bincount(cells, minlength=len(offsets)).reshape(shape)
-        # Mirror images show which features vary within a class, where there are too few images to show it.
-        few = np.flatnonzero((images.sum(1)[geometries] <= MOST_MIRRORED) & cfg.QUALITY.AUGMENT.FLIP).tolist()
-        network, scarce = TorchNetwork(EmbeddingNetwork(model)), [rehearsal[index] for index in few]
-        views = [run_network(network, settings, scarce, axes)[0] for axes in MIRRORS if scarce]
-        features = np.concatenate([pooled, *views]).astype(float)
-        weights, biases = fit_discriminant(features, np.concatenate([cells, *[cells[few]] * len(views)]), images)
-        head = model.head(torch.from_numpy(z).to(model.spread)).cpu().numpy()
-        own = (pooled @ weights.T + biases).reshape(-1, *shape).max(1)
-        factor = share * np.sqrt(head.var(1).mean() / (own.var(1).mean() + 1e-12))  # to the scale of the head's logits
+        weights, biases = _discriminant(model, settings, known, with_mirrors=cfg.QUALITY.AUGMENT.FLIP)
+        factor = share * _to_scale_of_head(model, known, weights, biases)
         weights, offsets = factor * weights, offsets + factor * biases
     model.head_share.fill_(1 - share)
     model.readout.copy_(torch.from_numpy(weights))
     model.offsets.copy_(torch.from_numpy(offsets))
+
+
+def _discriminant(
+    model: QualityClassifier, settings: GraderSettings, known: Embedded, with_mirrors: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    shape = model.readout_shape
+    geometries = np.unique([example.domain for example in known.examples], return_inverse=True)[1]
+    cells = np.ravel_multi_index((geometries, known.labels), shape)
+    images_by_cell = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
+    features, feature_cells = [known.pooled], [cells]
+    # Mirror images show which features vary within a class, where there are too few images to show it.
+    scarce = np.flatnonzero(images_by_cell.sum(1)[geometries] <= MOST_MIRRORED).tolist()
+    network, scarce_examples = TorchNetwork(EmbeddingNetwork(model)), [known.examples[index] for index in scarce]
+    for axes in MIRRORS if with_mirrors and scarce_examples else ():
+        features.append(run_network(network, settings, scarce_examples, axes)["pooled"])
+        feature_cells.append(cells[scarce])
+    return fit_discriminant(np.concatenate(features).astype(float), np.concatenate(feature_cells), images_by_cell)
+
+
+def _to_scale_of_head(model: QualityClassifier, known: Embedded, weights: np.ndarray, biases: np.ndarray) -> float:
+    """The factor that spreads the discriminant's logits as widely as the trained head's."""
+    of_head = model.head(torch.from_numpy(known.z).to(model.spread)).cpu().numpy()
+    by_geometry = (known.pooled @ weights.T + biases).reshape(-1, *model.readout_shape)
+    of_discriminant = by_geometry.max(1)
+    return np.sqrt(of_head.var(1).mean() / (of_discriminant.var(1).mean() + 1e-12))

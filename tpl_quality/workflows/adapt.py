@@ -1,27 +1,29 @@
 """Moving a model to a new geometry from a few images, with the paper's baselines."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from detectron2.config import CfgNode
+from torch import nn
 
-from cwcn.core.engine.config import Overrides
-from cwcn.core.errors import require, require_choice
+from cwcn.core.engine.config import Overrides, Request, with_arguments
+from cwcn.core.engine.job import Scores
+from cwcn.core.engine.pairs import PairingRule
+from cwcn.core.errors import require
 from cwcn.core.io.files import PathLike
-from cwcn.core.reporting.report import Report
 from cwcn.core.runs.folder import Run
 
+from ..config import quality_request
 from ..data.folders import Example, class_counts, class_folders, read_class_folders, read_unlabelled, require_known
-from ..data.pairing import TargetPairing
+from ..data.pairing import TargetPairing, same_image
 from ..data.sample import CALIBRATION, REHEARSAL, in_domain, unpack, without
 from ..deploy.grader import Grader
+from ..modeling.classifier import QualityClassifier
 from ..modeling.dann import DomainAdversary
-from ..training.builders import configure, open_source
-from ..training.job import Job
-from ..training.read_out import LEAST_CALIBRATION_IMAGES
-from .add_class import compare_recall
-from .train import split_calibration
+from ..training.confidence import LEAST_CALIBRATION_IMAGES
+from ..training.job import GraderJob, Images, open_source, split_calibration
 
 METHODS = {
     "dann": "DANN",
@@ -53,11 +55,9 @@ def adapt(
     """
     given: dict[str, Any] = {"OUTPUT_DIR": out, "SEED": seed, "MODEL.WEIGHTS": run}
     given |= {"QUALITY.ADAPT.SOURCE": source, "QUALITY.ADAPT.UNLABELLED": unlabelled, "QUALITY.ADAPT.METHOD": method}
-    cfg, chosen = configure("adapt", recipe, given, overrides)
-    origin = open_source(cfg, chosen)
-    return adapting_job(cfg, origin, *read_domains(cfg, data), read_class_folders(val) if val else None).run(
-        resume, overwrite
-    )
+    request = quality_request(recipe, with_arguments(given, overrides), "adapt")
+    job = AdaptingJob(request, *read_domains(request.cfg, data), read_class_folders(val) if val else None)
+    return job.run(resume, overwrite)
 
 
 def read_domains(cfg: CfgNode, data: PathLike) -> tuple[list[Example] | None, list[Example]]:
@@ -70,47 +70,55 @@ def read_domains(cfg: CfgNode, data: PathLike) -> tuple[list[Example] | None, li
     return read_class_folders(settings.SOURCE) if settings.SOURCE else None, targets
 
 
-def adapting_job(
-    cfg: CfgNode, origin: Run, sources: list[Example] | None, targets: list[Example], val: list[Example] | None
-) -> Job:
-    settings, classes = cfg.QUALITY.ADAPT, origin.classes
-    require_choice("the method", settings.METHOD, METHODS)
-    require_known(targets, classes, "the target data")
-    require_known(sources or [], classes, "the source data")
-    carried, held = unpack(origin.file(REHEARSAL)), unpack(origin.file(CALIBRATION))
-    # The calibration images stay untrained on, even when the source folder holds them again.
-    targets = in_domain(without(targets, held), 1 + max(example.domain for example in carried))
-    require(targets, "the target images are all the run's own calibration images; give images of the new geometry")
-    carried = without(carried, [example for example in targets if example.label is not None]) or carried
-    old = without(sources or [], held) + without(carried, sources or [])
-    labelled = [example for example in targets if example.label is not None]
-    shots, calibration = split_calibration(cfg, labelled, origin)
-    job = Job(cfg, classes, old, carried + shots, held + calibration, labelled, val, origin)
+class AdaptingJob(GraderJob):
+    def __init__(
+        self, request: Request, sources: list[Example] | None, targets: list[Example], val: list[Example] | None
+    ) -> None:
+        cfg, origin = open_source(request)
+        self.method = cfg.QUALITY.ADAPT.METHOD
+        self.trains = self.method != "zero_shot"
+        require_known(targets, origin.classes, "the target data")
+        require_known(sources or [], origin.classes, "the source data")
+        carried, held = unpack(origin.file(REHEARSAL)), unpack(origin.file(CALIBRATION))
+        # The calibration images stay untrained on, even when the source folder holds them again.
+        targets = in_domain(without(targets, held), 1 + max(example.domain for example in carried))
+        require(targets, "the target images are all the run's own calibration images; give images of the new geometry")
+        labelled = [example for example in targets if example.label is not None]
+        carried = without(carried, labelled) or carried
+        old = without(sources or [], held) + without(carried, sources or [])
+        shots, self.target_calibration = split_calibration(cfg, labelled, origin)
+        images = Images(old, carried + shots, held + self.target_calibration, labelled, val)
+        if self.method in ("dann", "joint"):
+            require(cfg.DATALOADER.PAIRS, "adapting needs DATALOADER.PAIRS")
+            images = replace(images, partners=shots + [example for example in targets if example.label is None])
+        elif self.trains:
+            require(len(class_counts(shots)) > 1, f"the method {self.method} needs labelled shots of several classes")
+            images = replace(images, trained=shots)
+            cfg.QUALITY.DISCRIMINANT_SHARE = 0.0  # the read-out would bring the source images back in
+            if self.method == "target_only":
+                cfg.MODEL.WEIGHTS = ""
+        super().__init__(request, cfg, origin, origin.classes, images)
 
-    def describe(grader: Grader, metrics: dict[str, Any], report: Report) -> None:
-        metrics["method"] = settings.METHOD
-        compare_recall(origin, grader, val or held + calibration, metrics, report)
-        if len(calibration) < LEAST_CALIBRATION_IMAGES:
-            metrics["remarks"].append("The confidence is calibrated on the old geometry only.")
-            report.details.append(metrics["remarks"][-1])
-        if not val:
-            metrics["remarks"].append(
+    def partner(self) -> PairingRule:
+        return TargetPairing(self.images.paired, len(self.images.trained)) if self.images.partners else same_image
+
+    def wrap(self, model: QualityClassifier) -> nn.Module:
+        if not self.images.partners:
+            return model
+        settings = self.cfg.QUALITY.ADAPT
+        strength = settings.LAMBDA if self.method == "dann" else 0.0
+        return DomainAdversary(model, strength, settings.TARGET_WEIGHT, self.cfg.SOLVER.MAX_ITER)
+
+    def remarks(self) -> list[str]:
+        remarks = super().remarks()
+        if len(self.target_calibration) < LEAST_CALIBRATION_IMAGES:
+            remarks.append("Too few images of the new geometry were held out to calibrate the confidence on it.")
+        if not self.images.val:
+            remarks.append(
                 "The scored images show the old geometry, or mostly so: give --val DIR to score the new one."
             )
-            report.details.append(metrics["remarks"][-1])
+        return remarks
 
-    job.describe = describe
-    if settings.METHOD == "zero_shot":
-        return replace(job, trains=False)
-    if settings.METHOD in ("finetune", "target_only"):
-        require(len(class_counts(shots)) > 1, f"the method {settings.METHOD} needs labelled shots of several classes")
-        cfg.QUALITY.DISCRIMINANT_SHARE = 0.0  # the read-out would bring the source images back in
-        if settings.METHOD == "target_only":
-            cfg.MODEL.WEIGHTS = ""
-        return replace(job, examples=shots)
-    require(cfg.DATALOADER.PAIRS, "adapting needs DATALOADER.PAIRS")
-    job.partners = shots + [example for example in targets if example.label is None]
-    job.partner = TargetPairing([*old, *job.partners], len(old))
-    strength = settings.LAMBDA if settings.METHOD == "dann" else 0.0
-    job.wrap = lambda model: DomainAdversary(model, strength, settings.TARGET_WEIGHT, cfg.SOLVER.MAX_ITER)
-    return job
+    def score(self, predictor: Grader, metrics: Mapping[str, Any]) -> Scores:
+        scores = super().score(predictor, metrics)
+        return scores._replace(metrics=scores.metrics | {"method": self.method})

@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from cwcn.core.engine.benchmark_cache import BenchmarkCache
 from cwcn.core.engine.config import Overrides, as_mapping
 from cwcn.core.errors import require, require_choice
-from cwcn.core.io.files import PathLike, claim_outputs, write_file, write_json
+from cwcn.core.io.files import PathLike
 from cwcn.core.reporting.report import Report, embed_2d, spread, text_table
-from cwcn.core.runs.folder import REPORT, Run, refuse_shared_images
+from cwcn.core.runs.folder import Run, refuse_shared_images
 
+from ..config import NOVELTY_METHODS
 from ..data.folders import Example, class_counts, read_class_folders, require_known
 from ..data.sample import bounded
-from ..novelty.known_images import METHODS as NOVELTY_METHODS
 from .adapt import METHODS as ADAPT_METHODS
 from .benchmark_experiments import MIXTURE, Experiments, embed
 from .novelty import NoveltyChecker
 
-SUMMARY, TABLES = "benchmark.json", "tables.md"
+TABLES = "tables.md"
 PARTS = ("train", "novelty", "add-class", "add-class-baseline", "adapt")
 EMBEDDED_A_CLASS = 60
 
@@ -41,8 +42,7 @@ def benchmark(
 
     Finished runs below `out` are reused, so run it again to go on or to widen it. The tables show what was asked for.
     """
-    folder = Path(out)
-    claim_outputs(folder, [TABLES, REPORT], overwrite=(folder / SUMMARY).exists())
+    cache = BenchmarkCache(out, TABLES)
     parts = parts or [part for part in PARTS if target or part != "adapt"]
     for part in parts:
         require_choice("a part of the benchmark", part, PARTS)
@@ -52,7 +52,7 @@ def benchmark(
     for name in held_out or ():
         require_choice("a held-out class", name, classes)
     require(len(classes) > 2 or set(parts) <= {"train", "adapt"}, "holding a class out takes at least three classes")
-    book = _Book(Experiments(folder / "runs", train, test, recipe, as_mapping(overrides)), seeds, str(data))
+    book = _Book(Experiments(cache, train, test, recipe, as_mapping(overrides)), seeds, str(data))
     if "train" in parts:
         book.training()
     if "novelty" in parts:
@@ -61,14 +61,14 @@ def benchmark(
         book.adding(held_out or classes, shots, "add-class-baseline" in parts)
     if target and "adapt" in parts:
         book.adapting(*_read_domain(target), adapt_shots)
-    write_json(folder / SUMMARY, book.results)
-    write_file(folder / TABLES, "\n\n".join(book.tables) + "\n")
-    write_file(folder / REPORT, book.report.html())
+    cache.write_summary(book.results)
+    cache.write_report("\n\n".join(book.tables) + "\n", book.report)
     return "\n\n".join(book.tables)
 
 
 def _read_domain(folder: PathLike) -> tuple[list[Example], list[Example]]:
     train, test = (read_class_folders(Path(folder, split)) for split in ("train", "test"))
+    require(len(class_counts(test)) > 1, f"{Path(folder, 'test')} needs images of at least two classes")
     require_known(test, list(class_counts(train)), Path(folder, "test"))
     refuse_shared_images((example.facts.digest for example in train), ((e.name, e.facts.digest) for e in test))
     return train, test

@@ -1,28 +1,32 @@
 """The paper's three experiments on any class folders. Each finished run is kept and never repeated."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cwcn.core.engine.benchmark_cache import BenchmarkCache
+from cwcn.core.engine.config import Request
 from cwcn.core.engine.pairs import group_indices
 from cwcn.core.errors import require
-from cwcn.core.io.files import PathLike, fingerprint
+from cwcn.core.io.files import PathLike
 from cwcn.core.runs.folder import Run
 from cwcn.core.runtime.torch_network import TorchNetwork
 
-from ..data.folders import Example, class_counts
+from ..config import quality_request
+from ..data.folders import Example, class_counts, digest_of
 from ..data.sample import bounded
 from ..deploy.batches import run_network
 from ..evaluation.assessment import Assessment
+from ..loading import load
 from ..modeling.classifier import EmbeddingNetwork
-from ..training.builders import configure, load_model, open_source
-from .adapt import METHODS, adapting_job
-from .add_class import adding_job
-from .load import load
+from ..networks import load_model
+from ..training.job import GraderJob
+from .adapt import METHODS, AdaptingJob
+from .add_class import AddingJob
 from .novelty import NoveltyChecker
 from .train import training_job
 
@@ -38,12 +42,12 @@ def draw_shots(examples: Sequence[Example], shots: int, seed: int) -> list[Examp
 
 def embed(run: Run, examples: Sequence[Example]) -> np.ndarray:
     """z (N, width)."""
-    return run_network(TorchNetwork(EmbeddingNetwork(load_model(run)[1])), load(run.folder).settings, examples)[1]
+    return run_network(TorchNetwork(EmbeddingNetwork(load_model(run)[1])), load(run.folder).settings, examples)["z"]
 
 
 @dataclass
 class Experiments:
-    folder: Path
+    cache: BenchmarkCache
     train: list[Example]
     test: list[Example]
     recipe: PathLike
@@ -52,27 +56,22 @@ class Experiments:
     trials: int = 200
     _scores: dict[tuple[Path, str], dict[str, Any]] = field(default_factory=dict)
 
-    def _place(self, seed: int, *names: object) -> Path:
-        """Class names may hold any character, so a folder's name also carries a digest of them."""
-        plain = re.sub(r"[^\w-]+", "_", "_".join(map(str, names)))
-        return (
-            self.folder
-            / f"seed{seed}"
-            / (plain if plain == "_".join(map(str, names)) else f"{plain}_{fingerprint(names)[:6]}")
-        )
+    def _run(
+        self, name: str, seed: int, workflow: str, make_job: Callable[[Request], GraderJob], settings: dict[str, Any]
+    ) -> Run:
+        def for_cell(cell: dict[str, Any]) -> GraderJob:
+            return make_job(quality_request(self.recipe, cell | settings | self.overrides, workflow))
 
-    def _train(self, examples: list[Example], place: Path, seed: int, **settings: Any) -> Run:
-        cfg, _ = configure("train", self.recipe, {"OUTPUT_DIR": place, "SEED": seed}, settings | self.overrides)
-        return training_job(cfg, examples, None).run(resume=True, overwrite=False)
+        return self.cache.run([f"seed{seed}", name], seed, for_cell)
 
     def base(self, seed: int, without: str | None = None) -> Run:
         """The model of all classes, or of all but one, which its backbone then has never seen."""
-        place = self._place(seed, *(("without", without) if without else ("all",)))
-        return self._train([example for example in self.train if example.label != without], place, seed)
+        job = partial(training_job, examples=[example for example in self.train if example.label != without], val=None)
+        return self._run(f"without_{without}" if without else "all", seed, "train", job, {})
 
     def score(self, run: Run, examples: Sequence[Example] | None = None) -> dict[str, Any]:
         examples = examples or self.test
-        key = run.folder, fingerprint([example.facts.digest for example in examples])
+        key = run.folder, digest_of(examples)
         if key not in self._scores:
             self._scores[key] = Assessment.of(load(run.folder), examples).metrics
         return self._scores[key]
@@ -80,7 +79,7 @@ class Experiments:
     def flag_rates(self, seed: int, new: str, method: str) -> dict[str, float]:
         """The percentage of random test batches that are called new: by class, and for mixtures of the known ones."""
         checker, rng = NoveltyChecker(self.base(seed, new), method), np.random.default_rng(seed)
-        features = run_network(checker.network, checker.settings, self.test)[-1]
+        features = run_network(checker.network, checker.settings, self.test)[checker.output]
         groups = group_indices([str(example.label) for example in self.test])
         known = [name for name in groups if name != new]
 
@@ -99,13 +98,8 @@ class Experiments:
         return draw_shots([example for example in self.train if example.label == new], shots, seed)
 
     def add_class(self, seed: int, new: str, shots: int) -> Run:
-        given = {
-            "OUTPUT_DIR": self._place(seed, "add", new, shots),
-            "SEED": seed,
-            "MODEL.WEIGHTS": self.base(seed, new).folder,
-        }
-        cfg, chosen = configure("add_class", self.recipe, given, self.overrides)
-        return adding_job(cfg, open_source(cfg, chosen), self._shots_of(new, shots, seed), None).run(True, False)
+        job = partial(AddingJob, given=self._shots_of(new, shots, seed), val=None)
+        return self._run(f"add_{new}_{shots}", seed, "add_class", job, {"MODEL.WEIGHTS": self.base(seed, new).folder})
 
     def add_class_baseline(self, seed: int, new: str, shots: int) -> Run:
         """The paper's baseline: training from ImageNet weights on the imbalanced set, with no rebalancing."""
@@ -116,15 +110,14 @@ class Experiments:
             "QUALITY.DISCRIMINANT_SHARE": 0.0,
             "QUALITY.SAMPLE.ALWAYS_TRAIN": shots,
         }
-        return self._train(examples, self._place(seed, "baseline", new, shots), seed, **plain)
+        job = partial(training_job, examples=examples, val=None)
+        return self._run(f"baseline_{new}_{shots}", seed, "train", job, plain)
 
     def adapt(self, seed: int, pool: list[Example], shots: int) -> dict[str, Run]:
         """By every method, from the same shots."""
-        runs, targets = {"zero_shot": self.base(seed)}, draw_shots(pool, shots, seed)
+        runs = {"zero_shot": self.base(seed)}
+        job = partial(AdaptingJob, sources=self.train, targets=draw_shots(pool, shots, seed), val=None)
         for method in [method for method in METHODS if method not in runs]:
-            given = {"OUTPUT_DIR": self._place(seed, method, shots), "SEED": seed, "QUALITY.ADAPT.METHOD": method}
-            cfg, chosen = configure(
-                "adapt", self.recipe, given | {"MODEL.WEIGHTS": runs["zero_shot"].folder}, self.overrides
-            )
-            runs[method] = adapting_job(cfg, open_source(cfg, chosen), self.train, targets, None).run(True, False)
+            settings = {"MODEL.WEIGHTS": runs["zero_shot"].folder, "QUALITY.ADAPT.METHOD": method}
+            runs[method] = self._run(f"{method}_{shots}", seed, "adapt", job, settings)
         return runs

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from cwcn.core.engine.config import Overrides
-from cwcn.core.io.files import PathLike, fresh_folder
+from cwcn.core.io.files import PathLike
+from cwcn.core.io.outputs import fresh_folder
 
 from ..data.synthetic import GRADES, write_parts
 from .adapt import adapt

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from cwcn.core.io.files import PathLike, claim_outputs, write_file, write_json
-from cwcn.core.runs.folder import METRICS, REPORT, refuse_shared_images
+from cwcn.core.io.files import PathLike, json_text
+from cwcn.core.io.outputs import Output, claim_folder, write_files
+from cwcn.core.reporting.report import REPORT, REPORT_OUTPUT
+from cwcn.core.runs.folder import METRICS, refuse_shared_images
 
 from ..data.folders import read_class_folders, require_known
 from ..evaluation.assessment import Assessment
-from .load import open_model
+from ..loading import load
 
 
 def evaluate(
@@ -19,14 +21,15 @@ def evaluate(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Score a run folder or an exported file. With `out`, also write metrics.json and report.html."""
-    folder = claim_outputs(out, (METRICS, REPORT), overwrite) if out else None
+    folder = claim_folder(out, (REPORT_OUTPUT, Output(METRICS, rb'"calibration_error"')), overwrite) if out else None
     examples = read_class_folders(data)
-    grader, header = open_model(model)
+    grader = load(model)
     require_known(examples, grader.settings.classes, data)
     if not allow_training_images:
-        refuse_shared_images(header["training_images"], ((example.name, example.facts.digest) for example in examples))
+        tested = ((example.name, example.facts.digest) for example in examples)
+        refuse_shared_images(grader.origin.training_images, tested)
     assessment = Assessment.of(grader, examples)
     if folder:
-        write_file(folder / REPORT, assessment.report(f"{model} on {data}").html())
-        write_json(folder / METRICS, assessment.metrics)
+        report = assessment.report(f"{model} on {data}")
+        write_files(folder, {REPORT: report.html(), METRICS: json_text(assessment.metrics)})
     return assessment.metrics

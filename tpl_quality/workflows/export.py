@@ -4,22 +4,21 @@ from pathlib import Path
 
 import numpy as np
 
-from cwcn.core.console import note
-from cwcn.core.errors import require
 from cwcn.core.io.files import PathLike
-from cwcn.core.runs.folder import Run, read_settings
-from cwcn.core.runtime.export import claim_export, trace, write_export
-from cwcn.core.runtime.onnx_networks import OnnxNetwork, OpenVinoNetwork
+from cwcn.core.policy import Network
+from cwcn.core.runs.folder import Run
+from cwcn.core.runs.header import read_settings
+from cwcn.core.runtime.export import Exportable, export_run
+from cwcn.core.runtime.torch_network import TorchNetwork
 
 from ..data.sample import REHEARSAL, bounded, unpack
 from ..deploy.batches import run_network
-from ..deploy.grader import GraderSettings, softmax
+from ..deploy.grader import TASK, GraderSettings, softmax
 from ..modeling.classifier import GradingNetwork
-from ..training.builders import build_grader, load_model
-from .load import TASK
+from ..networks import load_model
 
 TOLERANCE = 5e-3
-FAST_TOLERANCE = 0.08  # on a probability
+FAST_TOLERANCE = 0.08  # on a probability, and on a distance as a share of its limit
 
 
 def export(run: PathLike, *, out: PathLike, exact: bool = False, overwrite: bool = False) -> Path:
@@ -27,20 +26,20 @@ def export(run: PathLike, *, out: PathLike, exact: bool = False, overwrite: bool
 
     With `exact`, the file always runs in float32, at about half the speed.
     """
-    path, source = claim_export(out, overwrite), Run.open(run, TASK)
-    settings, model = read_settings(GraderSettings, source.manifest, run), load_model(source)[1]
-    examples = bounded(unpack(source.file(REHEARSAL)), 5, seed=0)
-    expected = run_network(build_grader(model, settings).network, settings, examples)
-    example = np.zeros((1, settings.size, settings.size, 3), np.float32)
-    graph = trace(GradingNetwork(model), example, {0: "images"}, ("logits", "distances"))
-    actual = run_network(OnnxNetwork(graph, path), settings, examples)
-    require(
-        all(np.allclose(a, b, TOLERANCE, TOLERANCE) for a, b in zip(actual, expected, strict=True)),
-        "the exported model's outputs differ from the run's, so nothing was written",
-    )
-    if not exact:
-        logits = np.stack([run_network(OpenVinoNetwork(graph), settings, examples)[0], expected[0]])
-        if np.ptp(softmax(logits / settings.temperature), axis=0).max() > FAST_TOLERANCE:
-            note("This model's probabilities move too much in bf16, so the file will run in float32.")
-            exact = True
-    return write_export(path, graph, source, fast=not exact)
+    return export_run(run, TASK, _describe, out, exact, overwrite)
+
+
+def _describe(run: Run) -> Exportable:
+    settings, module = read_settings(GraderSettings, run.manifest, run.folder), GradingNetwork(load_model(run)[1])
+    examples = bounded(unpack(run.file(REHEARSAL)), 5, seed=0)
+    expected = run_network(TorchNetwork(module), settings, examples)
+
+    def agrees(network: Network, exactly: bool) -> bool:
+        actual = run_network(network, settings, examples)
+        if exactly:
+            return all(np.allclose(actual[name], expected[name], TOLERANCE, TOLERANCE) for name in expected)
+        ours, theirs = (softmax(outputs["logits"] / settings.temperature) for outputs in (actual, expected))
+        moved = np.abs(actual["distances"] - expected["distances"]) / settings.usual_distance
+        return bool(max(np.abs(ours - theirs).max(), moved.max()) <= FAST_TOLERANCE)
+
+    return Exportable(module, np.zeros((1, settings.size, settings.size, 3), np.float32), {0: "images"}, agrees)

@@ -1,21 +1,21 @@
 """The classifier's side of tools/train_net.py. DATASETS.TRAIN and TEST hold class folders or registered names."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from detectron2.data import MetadataCatalog
-from detectron2.utils import comm
 
-from cwcn.core.engine.config import datasets_root, load_config, tell_unused
-from cwcn.core.errors import require, require_choice
+from cwcn.core.engine.config import Overrides, Request, datasets_root
+from cwcn.core.engine.launcher import Launcher, tell_unused
+from cwcn.core.errors import require
+from cwcn.core.io.files import PathLike
 
-from ..config import add_quality_config
+from ..config import quality_request
 from ..data.folders import read_class_folders
 from ..evaluation.assessment import summarise
-from ..training.builders import open_source
-from .adapt import adapting_job, read_domains
-from .add_class import adding_job
+from ..training.job import GraderJob
+from .adapt import AdaptingJob, read_domains
+from .add_class import AddingJob
 from .evaluate import evaluate
 from .novelty import check_batches, describe
 from .train import training_job
@@ -28,34 +28,33 @@ def folder_named(name: str) -> Path:
     return datasets_root() / name if not Path(name).exists() and (datasets_root() / name).exists() else Path(name)
 
 
-def run_config(path: Path, overrides: Mapping[str, Any], *, eval_only: bool, resume: bool, overwrite: bool) -> None:
-    cfg = load_config(add_quality_config, path, overrides)
-    workflow, tests, model = cfg.QUALITY.WORKFLOW, list(map(folder_named, cfg.DATASETS.TEST)), cfg.MODEL.WEIGHTS
-    require_choice("QUALITY.WORKFLOW", workflow, ("train", "add_class", "adapt", "novelty"))
-    require(tests or not (eval_only or workflow == "novelty"), "set DATASETS.TEST to the folder(s) to test")
-    if eval_only or workflow == "novelty":
-        tell_unused(overrides, ("QUALITY.NOVELTY.METHOD", "QUALITY.NOVELTY.FALSE_ALARM_RATE"))
-    if workflow == "novelty":
-        require(model, "set MODEL.WEIGHTS to a run folder")
-        novelty = {"method": cfg.QUALITY.NOVELTY.METHOD, "false_alarm_rate": cfg.QUALITY.NOVELTY.FALSE_ALARM_RATE}
-        results = check_batches(model, tests, out=cfg.OUTPUT_DIR, overwrite=overwrite, **novelty)
-        print(*map(describe, results), sep="\n")
-        return
-    if not eval_only:
-        require(len(cfg.DATASETS.TRAIN) == 1, "set DATASETS.TRAIN to one folder that holds a folder for each class")
-        data = folder_named(cfg.DATASETS.TRAIN[0])
-        val = read_class_folders(tests.pop(0)) if tests else None
-        if workflow == "train":
-            job = training_job(cfg, read_class_folders(data), val)
-        elif workflow == "add_class":
-            job = adding_job(cfg, open_source(cfg, overrides), read_class_folders(data), val)
-        else:
-            job = adapting_job(cfg, open_source(cfg, overrides), *read_domains(cfg, data), val)
-        run = job.run(resume, overwrite)
-        if comm.is_main_process():
-            print(*(summarise(run.metrics) if val else []), f"The run is in {run.folder}.", sep="\n")
-        model = run.folder
-    for test in tests if comm.is_main_process() else ():
-        out = Path(cfg.OUTPUT_DIR, "inference", "_".join(test.parts[-2:]).strip("/"))
-        metrics = evaluate(model or cfg.OUTPUT_DIR, test, out=out, overwrite=overwrite or resume)
-        print(f"{test}:", *summarise(metrics), f"The results are in {out}.", sep="\n")
+def _make_job(request: Request, test: str | None) -> GraderJob:
+    cfg = request.cfg
+    require(len(cfg.DATASETS.TRAIN) == 1, "set DATASETS.TRAIN to one folder that holds a folder for each class")
+    data, val = folder_named(cfg.DATASETS.TRAIN[0]), read_class_folders(folder_named(test)) if test else None
+    if cfg.QUALITY.WORKFLOW == "adapt":
+        return AdaptingJob(request, *read_domains(cfg, data), val)
+    make_job = training_job if cfg.QUALITY.WORKFLOW == "train" else AddingJob
+    return make_job(request, read_class_folders(data), val)
+
+
+def _evaluate(request: Request, model: PathLike, test: str, out: Path, overwrite: bool) -> dict[str, Any]:
+    return evaluate(model, folder_named(test), out=out, overwrite=overwrite)
+
+
+def _test_novelty(request: Request, overwrite: bool) -> None:
+    cfg, novelty = request.cfg, request.cfg.QUALITY.NOVELTY
+    require(cfg.DATASETS.TEST, "set DATASETS.TEST to the folder(s) to test")
+    require(cfg.MODEL.WEIGHTS, "set MODEL.WEIGHTS to a run folder")
+    tell_unused(request, ("QUALITY.NOVELTY.METHOD", "QUALITY.NOVELTY.FALSE_ALARM_RATE"))
+    batches = list(map(folder_named, cfg.DATASETS.TEST))
+    options = {"method": novelty.METHOD, "false_alarm_rate": novelty.FALSE_ALARM_RATE, "overwrite": overwrite}
+    print(*map(describe, check_batches(cfg.MODEL.WEIGHTS, batches, out=cfg.OUTPUT_DIR, **options)), sep="\n")
+
+
+def run_config(path: PathLike, overrides: Overrides, *, eval_only: bool, resume: bool, overwrite: bool) -> None:
+    request = quality_request(Path(path), overrides)
+    if request.cfg.QUALITY.WORKFLOW == "novelty":
+        _test_novelty(request, overwrite)
+    else:
+        Launcher(_make_job, _evaluate, summarise).run(request, eval_only=eval_only, resume=resume, overwrite=overwrite)

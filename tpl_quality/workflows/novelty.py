@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 
 from cwcn.core.errors import require, require_choice
-from cwcn.core.io.files import PathLike, as_paths, claim_outputs, write_file, write_json
+from cwcn.core.io.files import PathLike, as_paths, json_text
 from cwcn.core.io.images import ImageLike, find_images, image_name, read_image, to_display
-from cwcn.core.reporting.report import Report
-from cwcn.core.runs.folder import REPORT, Run, read_settings
+from cwcn.core.io.outputs import Output, claim_folder, write_files
+from cwcn.core.reporting.report import REPORT, REPORT_OUTPUT, Report
+from cwcn.core.runs.folder import Run
+from cwcn.core.runs.header import read_settings
 from cwcn.core.runtime.torch_network import TorchNetwork
 
+from ..config import FALSE_ALARM_RATE, NOVELTY_METHODS
 from ..deploy.batches import run_prepared
-from ..deploy.grader import GraderSettings
+from ..deploy.grader import TASK, GraderSettings
 from ..modeling.classifier import EmbeddingNetwork
+from ..networks import load_model
 from ..novelty.batch_mean import BatchMeanTest
-from ..novelty.known_images import METHODS, NoveltyReference, require_testable_rate
+from ..novelty.known_images import NoveltyReference
 from ..novelty.outcome import Outcome
-from ..training.builders import load_model
-from .load import TASK
 
 RESULTS = "novelty.json"
 MOST_UNUSUAL = 5
@@ -33,26 +35,28 @@ class NoveltyChecker:
     def __init__(self, run: Run, method: str | None = None, false_alarm_rate: float | None = None) -> None:
         cfg, model = load_model(run)
         novelty, reference = cfg.QUALITY.NOVELTY, NoveltyReference.open(cfg, run)
-        self.method, self.false_alarm_rate = method or novelty.METHOD, false_alarm_rate or novelty.FALSE_ALARM_RATE
+        self.method = method or novelty.METHOD
+        self.false_alarm_rate = novelty.FALSE_ALARM_RATE if false_alarm_rate is None else false_alarm_rate
         self.caveat = run.metrics.get("novelty_caveat", "")
-        require_testable_rate(self.false_alarm_rate)
-        require_choice("--method", self.method, METHODS)
+        FALSE_ALARM_RATE.check("the false-alarm rate", self.false_alarm_rate)
+        require_choice("--method", self.method, NOVELTY_METHODS)
         self.settings, arrays = read_settings(GraderSettings, run.manifest, run.folder), reference.arrays
         self.test: Any
         if self.method == "paper":
             from ..novelty.paper import VoteTest  # scikit-learn takes a second to import
 
             require(len(arrays["z"]) > len(run.classes), "the paper's method needs more than one image a class")
-            self.network = TorchNetwork(EmbeddingNetwork(model))
+            self.network, self.output = TorchNetwork(EmbeddingNetwork(model)), "z"
             self.test = VoteTest(arrays["z"], arrays["z_labels"], self.false_alarm_rate)
         else:
-            self.network = reference.network
+            self.network, self.output = reference.network, "features"
             self.test = BatchMeanTest(
                 arrays, reference.group_names(run.classes), novelty.RUN_LENGTH, self.false_alarm_rate
             )
 
     def features(self, images: Sequence[ImageLike]) -> np.ndarray:
-        return run_prepared(self.network, (self.settings.prepare(read_image(i), image_name(i)) for i in images))[-1]
+        prepared = (self.settings.prepare(read_image(image), image_name(image)) for image in images)
+        return run_prepared(self.network, prepared)[self.output]
 
     def check(self, batch: ImageLike | Sequence[ImageLike]) -> dict[str, Any]:
         """`batch` is a folder, one image, or a list of files, PIL images or arrays."""
@@ -94,15 +98,15 @@ def check_batches(
     overwrite: bool = False,
 ) -> list[dict[str, Any]]:
     """One result for each folder, in order. With `out`, also write novelty.json and report.html."""
-    folder = claim_outputs(out, (RESULTS, REPORT), overwrite) if out else None
+    folder = claim_folder(out, (REPORT_OUTPUT, Output(RESULTS, rb'"is_new"')), overwrite) if out else None
     given = [batches] if isinstance(batches, str | Path) else batches
     for path in as_paths(batches):
         require(path.exists(), f"{path}: no such folder; check the path")
     checker = load_novelty(run, method, false_alarm_rate)
     results = [checker.check(batch) for batch in given]  # type: ignore[union-attr]
     if folder:
-        write_json(folder / RESULTS, results)
-        write_file(folder / REPORT, _report(run, results, checker.settings.white_level).html())
+        report = _report(run, results, checker.settings.white_level)
+        write_files(folder, {RESULTS: json_text(results), REPORT: report.html()})
     return results
 
 

@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from cwcn.core.errors import require
-from cwcn.core.io.files import PathLike, as_paths, claim_outputs, write_file
-from cwcn.core.io.images import encode, to_display
-from cwcn.core.io.sources import FrameSource
+from cwcn.core.io.files import PathLike, as_paths
+from cwcn.core.io.images import to_display
+from cwcn.core.io.outputs import Output
+from cwcn.core.io.sources import GRADE_TABLE, HEAT_MAPS, FrameSource
 from cwcn.core.reporting.drawing import draw_heat
-from cwcn.core.runtime.prediction import verdict_table
+from cwcn.core.runtime.prediction import Results, predict_frames
 
-from .load import load
-
-PREDICTIONS, HEAT_MAPS = "predictions.csv", "heatmaps"
+from ..deploy.grader import Grade, Grader
+from ..loading import load
 
 
 def predict(
@@ -28,20 +31,23 @@ def predict(
 
     `watch` keeps reading the folders until no image has come for that many seconds, or until Ctrl-C.
     """
-    folder = claim_outputs(out, [PREDICTIONS, *[HEAT_MAPS] * heatmaps], overwrite)
-    source, grader = FrameSource(as_paths(paths), folder, watch), load(model)
+    source, grader = FrameSource(as_paths(paths), watch), load(model)
     require(grader.can_explain or not heatmaps, "heat maps need the run folder, not an exported file")
-    classes = grader.settings.classes
-    columns = ["label", "confidence", "verdict", "reason", *(f"p_{name}" for name in classes)]
-    with verdict_table(folder / PREDICTIONS, columns, source, classes) as table:
-        for frame, grade in table.judge(grader.predict_pixels):
-            table.write(
-                frame, [grade.label, grade.confidence, grade.verdict, grade.reason, *grade.probabilities.values()]
-            )
-            if heatmaps:
-                pixels = frame.require_pixels()
-                picture = draw_heat(
-                    to_display(pixels, grader.settings.white_level), grader.heat_map(pixels, grade.label)
-                )
-                write_file(folder / HEAT_MAPS / f"{source.short_name(frame)}.jpg", encode(picture, ".jpg"))
-    return table.counts
+    return predict_frames(source, _Grades(out, grader, heatmaps), overwrite)
+
+
+class _Grades(Results[Grade]):
+    table = Output(GRADE_TABLE, rb"file,label,confidence,verdict,")
+
+    def __init__(self, folder: PathLike, grader: Grader, heatmaps: bool) -> None:
+        super().__init__(folder, grader)
+        self.grader, self.pictures = grader, HEAT_MAPS if heatmaps else None
+        by_class = [f"p_{name}" for name in grader.settings.classes]
+        self.columns = ["file", "label", "confidence", "verdict", "reason", *by_class, "error"]
+
+    def cells(self, result: Grade) -> dict[str, Any]:
+        return vars(result) | {f"p_{name}": value for name, value in result.probabilities.items()}
+
+    def draw(self, pixels: np.ndarray, result: Grade) -> np.ndarray:
+        picture = to_display(pixels, self.grader.settings.white_level)
+        return draw_heat(picture, self.grader.heat_map(pixels, result.label))

@@ -1,18 +1,16 @@
 """Training a classifier on class folders."""
 
 import numpy as np
-from detectron2.config import CfgNode
 
-from cwcn.core.engine.config import Overrides
+from cwcn.core.engine.config import Overrides, Request, with_arguments
 from cwcn.core.errors import require
 from cwcn.core.io.files import PathLike
 from cwcn.core.io.images import choose_white_level
 from cwcn.core.runs.folder import Run
 
+from ..config import quality_request
 from ..data.folders import Example, class_counts, read_class_folders
-from ..data.sample import hold_out, without
-from ..training.builders import configure
-from ..training.job import Job
+from ..training.job import GraderJob, Images, split_calibration
 
 SMALLEST_SIZE, LARGEST_SIZE = 128, 256
 
@@ -29,25 +27,14 @@ def train(
     overrides: Overrides = None,
 ) -> Run:
     """Train on `data`, which holds one folder a class. `val` is only scored, never used to choose."""
-    cfg, _ = configure("train", recipe, {"OUTPUT_DIR": out, "SEED": seed}, overrides)
-    return training_job(cfg, read_class_folders(data), read_class_folders(val) if val else None).run(resume, overwrite)
-
-
-def split_calibration(
-    cfg: CfgNode, examples: list[Example], source: Run | None = None
-) -> tuple[list[Example], list[Example]]:
-    """Images that `source` has already met are never held out."""
-    sample = cfg.QUALITY.SAMPLE
-    require(
-        sample.REHEARSAL > 0 and sample.ALWAYS_TRAIN > 0, "QUALITY.SAMPLE.REHEARSAL and ALWAYS_TRAIN must be at least 1"
+    request = quality_request(recipe, with_arguments({"OUTPUT_DIR": out, "SEED": seed}, overrides), "train")
+    return training_job(request, read_class_folders(data), read_class_folders(val) if val else None).run(
+        resume, overwrite
     )
-    met = set(source.manifest["training_images"] if source else ())
-    unmet = [example for example in examples if example.facts.digest not in met]
-    held = hold_out(unmet, sample.CALIBRATION_SHARE, sample.CALIBRATION, sample.ALWAYS_TRAIN, max(cfg.SEED, 0))[1]
-    return without(examples, held), held
 
 
-def training_job(cfg: CfgNode, examples: list[Example], val: list[Example] | None) -> Job:
+def training_job(request: Request, examples: list[Example], val: list[Example] | None) -> GraderJob:
+    cfg = request.draft()
     classes, network = list(class_counts(examples)), cfg.QUALITY.NETWORK
     require(len(classes) > 1, f"it takes at least two classes to train, and there is only {classes[0]}")
     require(
@@ -59,4 +46,4 @@ def training_job(cfg: CfgNode, examples: list[Example], val: list[Example] | Non
         side, unit = np.median([max(e.facts.width, e.facts.height) for e in examples]), 32 * max(network.SPP_LEVELS)
         network.SIZE = unit * max(1, round(float(np.clip(side, SMALLEST_SIZE, LARGEST_SIZE)) / unit))
     training, calibration = split_calibration(cfg, examples)
-    return Job(cfg, classes, training, training, calibration, examples, val)
+    return GraderJob(request, cfg, None, classes, Images(training, training, calibration, examples, val))

@@ -1,5 +1,7 @@
 """Trainer hooks that both packages use."""
 
+import logging
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from detectron2.engine import HookBase
@@ -29,3 +31,19 @@ class Progress(HookBase):
     def after_train(self) -> None:
         if hasattr(self, "bar"):
             self.bar.close()
+
+
+class LogScores(HookBase):
+    """Every `period` steps, logs what `score` says of the model. The finished model is scored by its job."""
+
+    def __init__(self, period: int, score: Callable[[], Mapping[str, float]]) -> None:
+        self.period, self.score = period, score
+
+    def after_step(self) -> None:
+        done = self.trainer.iter + 1
+        if done % self.period == 0 and done < self.trainer.max_iter:
+            self.trainer.model.eval()
+            scores = self.score()
+            self.trainer.model.train()
+            self.trainer.storage.put_scalars(**scores, smoothing_hint=False)
+            logging.getLogger("cwcn").info("step %d: %s", done, dict(scores))

@@ -16,6 +16,7 @@ PairingRule = Callable[[int, np.random.Generator], int]
 Mapper = Callable[[int, np.random.Generator], Sample]
 
 CACHE_BYTES = 1 << 30
+IGNORED = -1  # the class of a region that is neither defect nor background, and of an image with no label
 
 
 class PairLoader(Dataset[list[Sample]]):

@@ -8,17 +8,20 @@ from detectron2.solver import WarmupParamScheduler
 from fvcore.common.param_scheduler import CosineParamScheduler, ParamScheduler
 from torch import nn
 
-from ..errors import require_choice
+from .backbones import pretrained_backbones
 from .muon import MuonAdamW, suits_muon
 
 PAPER_WARMUP_RATE = 1e-5
 
 
-def build_optimizer(cfg: CfgNode, model: nn.Module, pretrained: nn.Module) -> torch.optim.Optimizer:
-    """`pretrained` is the part of `model` that learns at BACKBONE_LR_FACTOR times the rate."""
+def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
+    """The pretrained part of `model` learns at BACKBONE_LR_FACTOR times the rate.
+
+    Under a backbone that states no such part, that is all of it.
+    """
     solver = cfg.SOLVER
-    require_choice("SOLVER.OPTIMIZER", solver.OPTIMIZER, ("adamw", "muon", "sgd"))
-    slow = set(pretrained.parameters())
+    pretrained = [backbone.network for backbone in pretrained_backbones(model)] or [model]
+    slow = {parameter for part in pretrained for parameter in part.parameters()}
     groups: dict[tuple[float, float, bool], list[nn.Parameter]] = {}
     for parameter in model.parameters():
         if parameter.requires_grad:
@@ -48,7 +51,6 @@ def build_schedule(cfg: CfgNode) -> ParamScheduler:
     """The factor on each group's rate, as a function of the share of the run that is done."""
     solver = cfg.SOLVER
     name = solver.LR_SCHEDULER_NAME
-    require_choice("SOLVER.LR_SCHEDULER_NAME", name, ("WarmupCosineLR", "WarmupMultiStepLR", "PaperLR"))
     if name == "PaperLR":
         return Stairs([0.10, 0.65, 0.95], [PAPER_WARMUP_RATE / solver.BASE_LR, 1.0, 0.1, 0.01])
     schedule: ParamScheduler = CosineParamScheduler(1, 0)

@@ -1,14 +1,14 @@
 """The one training loop, on Detectron2's trainer and hooks."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from detectron2.config import CfgNode
-from detectron2.engine import EvalHook, HookBase, LRScheduler, PeriodicWriter, TrainerBase
+from detectron2.engine import HookBase, LRScheduler, PeriodicWriter, TrainerBase
 from detectron2.utils import comm
 from detectron2.utils.events import CommonMetricPrinter
 from torch import nn
@@ -19,34 +19,37 @@ from ..runs.weights import load_whole
 from ..runtime.hardware import autocast, keep_freed_memory, repeatable
 from .checkpoints import load_newest_checkpoint
 from .compat import write_metrics
-from .hooks import Checkpoint, Progress
+from .hooks import Checkpoint, LogScores, Progress
 from .pairs import PairLoader, Sample
 from .solver import build_optimizer, build_schedule
+
+
+class TrainingResult(NamedTuple):
+    steps: int
+    training_seconds: float  # in the steps themselves, over all sittings
 
 
 class PairTrainer(TrainerBase):
     """Trains a model that maps a batch from a PairLoader to a dict of losses.
 
     Args:
-        pretrained: the part of the model that learns more slowly.
         checkpoints: where checkpoints go. If one is there, training goes on from it.
         hooks: the method's own hooks. Their state is checkpointed.
-        evaluate: run every TEST.EVAL_PERIOD steps and at the end; returns nested scalars for the log.
+        score: run every TEST.EVAL_PERIOD steps, for the log.
     """
 
     def __init__(
         self,
         cfg: CfgNode,
         model: nn.Module,
-        pretrained: nn.Module,
         loader: PairLoader,
         checkpoints: Path,
         hooks: Sequence[HookBase] = (),
-        evaluate: Callable[[], dict[str, Any]] | None = None,
+        score: Callable[[], Mapping[str, float]] | None = None,
     ) -> None:
         super().__init__()
         self.cfg, self.model, self.loader, self.checkpoints = cfg, model, loader, checkpoints
-        self.optimizer = build_optimizer(cfg, model, pretrained)
+        self.optimizer = build_optimizer(cfg, model)
         self._forward: nn.Module = model
         if comm.get_world_size() > 1:
             devices = None if cfg.MODEL.DEVICE == "cpu" else [comm.get_local_rank()]
@@ -60,11 +63,10 @@ class PairTrainer(TrainerBase):
         if comm.is_main_process():
             log = PeriodicWriter([CommonMetricPrinter(cfg.SOLVER.MAX_ITER)])
             self.register_hooks([Checkpoint(checkpoints, cfg.SOLVER.CHECKPOINT_PERIOD), Progress(), log])
-        if evaluate:
-            self.register_hooks([EvalHook(cfg.TEST.EVAL_PERIOD, evaluate)])
+            if score and cfg.TEST.EVAL_PERIOD:
+                self.register_hooks([LogScores(cfg.TEST.EVAL_PERIOD, score)])
 
-    def fit(self) -> float:
-        """Train, and return the seconds that the steps took, over all sittings."""
+    def fit(self) -> TrainingResult:
         keep_freed_memory()
         saved = load_newest_checkpoint(self.checkpoints)
         if saved:
@@ -79,8 +81,12 @@ class PairTrainer(TrainerBase):
                 f"training diverged: the loss or its gradient became NaN or infinite at step {self.iter + 1}; "
                 "earlier checkpoints are kept; train again with a lower SOLVER.BASE_LR"
             ) from error
+        except (MemoryError, RuntimeError) as error:
+            if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(error):
+                raise
+            raise UserError("out of memory; lower SOLVER.IMS_PER_BATCH or the size of the images") from error
         self.model.eval()
-        return round(self.seconds, 1)
+        return TrainingResult(self.cfg.SOLVER.MAX_ITER, round(self.seconds, 1))
 
     def seed_step(self, step: int) -> None:
         """Seeding each step afresh means that a checkpoint needs no generator state."""

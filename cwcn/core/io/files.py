@@ -1,13 +1,13 @@
-"""Reading and writing files: bounded reads, atomic writes, and no overwriting unasked."""
+"""Reading and writing files: bounded reads and atomic writes."""
 
-import csv
 import hashlib
 import itertools
 import json
 import os
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
@@ -45,15 +45,15 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path}: not valid JSON ({first_line(error)})") from error
 
 
-def walk(folder: Path) -> list[Path]:
+def _refuse_folder(error: OSError) -> None:
+    raise UserError(f"cannot read the folder {error.filename}: {error.strerror}") from error
+
+
+def walk(folder: Path, on_error: Callable[[OSError], None] = _refuse_folder) -> list[Path]:
     """Every file below `folder`, sorted, without hidden files and what archivers leave behind."""
-
-    def refuse(error: OSError) -> None:
-        raise UserError(f"cannot read the folder {error.filename}: {error.strerror}") from error
-
     found: list[Path] = []
     visited = set()
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
         visited.add(os.path.realpath(parent))
         folders[:] = [
             name
@@ -62,6 +62,10 @@ def walk(folder: Path) -> list[Path]:
         ]
         found += (Path(parent, name) for name in names if not name.startswith("."))
     return sorted(found)
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def clean_name(name: object) -> str:
@@ -82,27 +86,52 @@ def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
 
 
-def _open_text(path: Path, encoding: str) -> IO[str]:
+def open_text(path: Path, mode: str, encoding: str = "utf-8") -> IO[str]:
     # backslashreplace: a file name that is not valid Unicode must not stop a run.
-    return path.open("w", encoding=encoding, errors="backslashreplace", newline="")
+    return path.open(mode, encoding=encoding, errors="backslashreplace", newline="")
+
+
+def unused_name(path: Path) -> Path:
+    """The first of NAME.EXT, NAME2.EXT, NAME3.EXT, ... that does not exist."""
+    numbered = (path.with_stem(f"{path.stem}{number}") for number in itertools.count(2))
+    return next(name for name in itertools.chain([path], numbered) if not os.path.lexists(name))
+
+
+def partial_name(path: Path) -> Path:
+    return path.with_name(f"{path.name}.partial")
+
+
+def publish(finished: Path, path: Path) -> None:
+    """Give a finished file its name. If the old file will not make way, as under Excel, both are kept."""
+    try:
+        finished.replace(path)
+    except OSError as error:
+        kept = finished
+        with suppress(OSError):
+            kept = finished.rename(unused_name(path))
+        raise UserError(
+            f"cannot replace {path} ({error.strerror}); is it open in another program? The new one is {kept}"
+        ) from error
 
 
 @contextmanager
 def atomic_open(path: Path, encoding: str | None = None) -> Iterator[IO[Any]]:
     """Write to `NAME.partial`, which takes the place of `path` only once it is whole. Binary without an encoding."""
-    partial = path.with_name(f"{path.name}.partial")
+    partial = partial_name(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with _open_text(partial, encoding) if encoding else partial.open("wb") as file:
+        with open_text(partial, "w", encoding) if encoding else partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}; free some space or choose another folder") from error
-    finally:
-        if partial.is_file():
+    except BaseException as error:
+        with suppress(OSError):
             partial.unlink()
+        if isinstance(error, OSError):
+            advice = "free some space or choose another folder"
+            raise UserError(f"cannot write {path}: {error.strerror}; {advice}") from error
+        raise
+    publish(partial, path)
 
 
 def write_file(path: Path, content: bytes | str) -> None:
@@ -110,60 +139,15 @@ def write_file(path: Path, content: bytes | str) -> None:
         file.write(content)
 
 
-def write_json(path: Path, value: Any, indent: int | None = 1) -> None:
+def json_text(value: Any, indent: int | None = 1) -> str:
     # Escaped ASCII: pycocotools opens files in the locale's encoding.
-    write_file(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
+    return json.dumps(value, indent=indent, allow_nan=False) + "\n"
 
 
-@contextmanager
-def csv_rows(
-    path: Path, header: Sequence[str], names: Iterable[object], live: bool = False
-) -> Iterator[Callable[[Sequence[Any]], None]]:
-    """Yield a function that writes one row. `names` is the users' text that the rows will hold.
-
-    A `live` file has no end to wait for, so it grows in place, one whole row at a time.
-    """
-    # Excel reads other scripts only after a byte-order mark.
-    encoding = "utf-8" if all(str(name).isascii() for name in names) else "utf-8-sig"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with _open_text(path, encoding) if live else atomic_open(path, encoding) as file:
-        writer = csv.writer(file)
-
-        def write_row(row: Sequence[Any]) -> None:
-            writer.writerow(_as_text(cell) for cell in row)
-            file.flush()
-
-        write_row(header)
-        yield write_row
+def write_json(path: Path, value: Any, indent: int | None = 1) -> None:
+    write_file(path, json_text(value, indent))
 
 
-def _as_text(cell: Any) -> Any:
-    """Keep spreadsheets from running a name as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-
-def refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
-    for path in paths:
-        if path.exists() and not overwrite:
-            raise UserError(f"{path} already exists; choose another --out, or add --overwrite")
-
-
-def claim_outputs(folder: PathLike, names: Iterable[str], overwrite: bool) -> Path:
-    """Check, before any long work, that `names` can be written into `folder`."""
-    folder = Path(folder)
-    if (folder / "run.json").exists():
-        raise UserError(f"{folder} is a run folder; choose another --out")
-    refuse_existing((folder / name for name in names), overwrite)
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file; --out must name a folder")
-    return folder
-
-
-def fresh_folder(wanted: PathLike | None, default: Path) -> Path:
-    """`wanted` if it is empty; without it, the first of default, default2, ... that does not exist."""
-    if wanted is None:
-        names = (default.with_name(f"{default.name}{number if number > 1 else ''}") for number in itertools.count(1))
-        return next(name for name in names if not name.exists())
-    if Path(wanted).exists() and any(Path(wanted).iterdir()):
-        raise UserError(f"{wanted} is not empty; choose another --out")
-    return Path(wanted)
+def now() -> str:
+    """Local time with its offset, as records state it."""
+    return datetime.now().astimezone().isoformat(timespec="milliseconds")

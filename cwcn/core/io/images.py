@@ -3,12 +3,9 @@
 import hashlib
 import io
 import warnings
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -17,15 +14,16 @@ from PIL import Image, ImageOps
 from ..errors import UserError
 from .files import PathLike, read_bytes, walk
 
-T = TypeVar("T")
 ImageLike = PathLike | np.ndarray | Image.Image
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"})
-MAX_PIXELS = 160_000_000
+MAX_PIXELS, MAX_SIDE = 160_000_000, 1_000_000
 WHITE_LEVELS = (1023, 4095, 16383, 65535)
 PAD_COLOUR = (124, 116, 104)  # ImageNet's mean: zero once a model has normalised it
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM")
 _EXIF_ORIENTATION = 0x0112
+_JPEG_END = b"\xff\xd9"
+_LONGEST_JPEG_SIDE = 65_500
 
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
@@ -54,23 +52,34 @@ def find_images(paths: Iterable[PathLike]) -> list[Path]:
 
 def decode(data: bytes, name: object) -> tuple[np.ndarray, int]:
     """Upright pixels at their own depth, (H, W) grey or (H, W, 3) RGB, and the EXIF orientation that was applied."""
-    too_large = UserError(f"{name}: more than the limit of {MAX_PIXELS:,} pixels")
+    too_large = UserError(f"{name}: more than the limit of {MAX_PIXELS:,} pixels, or of {MAX_SIDE:,} on a side")
+    damaged = UserError(f"{name}: the image is cut short or damaged; copy it again")
+    stream = io.BytesIO(data)
     try:
-        with Image.open(io.BytesIO(data), formats=_FORMATS) as header:
-            if header.width * header.height > MAX_PIXELS:
+        with Image.open(stream, formats=_FORMATS) as header:
+            if _ends_early(data, header.format, stream.tell()):
+                raise damaged
+            if header.width * header.height > MAX_PIXELS or max(header.size) > MAX_SIDE:
                 raise too_large
             if header.format == "TIFF" and getattr(header, "is_animated", False):
                 raise UserError(f"{name}: a TIFF with several pages; save each page as a file")
             # Not getexif(): for a PNG that would decode the pixels a second time.
             orientation = Image.Image.getexif(header).get(_EXIF_ORIENTATION, 1)
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
     except Image.DecompressionBombError as error:
         raise too_large from error
-    except (OSError, ValueError, SyntaxError) as error:
+    except (OSError, ValueError, SyntaxError, cv2.error) as error:
         raise UserError(f"{name}: not a readable image (PNG, JPEG, BMP, TIFF, WebP, PGM or PPM)") from error
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
     if pixels is None:
-        raise UserError(f"{name}: the image is cut short or damaged; copy it again")
+        raise damaged
     return _canonical(pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), name), orientation
+
+
+def _ends_early(data: bytes, form: str | None, header_length: int) -> bool:
+    """The JPEG and WebP decoders make pixels of the zeros that pad an unfinished copy."""
+    if form in ("JPEG", "MPO"):
+        return data.find(_JPEG_END, header_length) < 0  # from there on, since a thumbnail has an end of its own
+    return form == "WEBP" and data[12:16] == b"VP8 " and data.endswith(bytes(64))
 
 
 def read_image(image: ImageLike) -> np.ndarray:
@@ -173,24 +182,6 @@ def to_display(pixels: np.ndarray, white_level: int = 0) -> np.ndarray:
 
 
 def encode(pixels: np.ndarray, suffix: str = ".png") -> bytes:
+    if suffix == ".jpg":
+        pixels = rescale(pixels, min(1.0, _LONGEST_JPEG_SIDE / max(pixels.shape)))
     return cv2.imencode(suffix, pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
-
-
-def map_ahead(function: Callable[[T], Any], items: Iterable[T], ahead: int = 2) -> Iterator[tuple[T, Any]]:
-    """Yield (item, its result or its UserError) in order, working at most `ahead` items in advance on threads."""
-
-    def attempt(item: T) -> Any:
-        try:
-            return function(item)
-        except UserError as error:
-            return error
-
-    with ThreadPoolExecutor(ahead) as pool:
-        pending: deque[tuple[T, Future[Any]]] = deque()
-        for item in items:
-            pending.append((item, pool.submit(attempt, item)))
-            if len(pending) > ahead:
-                done, future = pending.popleft()
-                yield done, future.result()
-        for done, future in pending:
-            yield done, future.result()

@@ -1,162 +1,84 @@
-"""Frames to predict on, from files, folders, videos and watched folders, decoded ahead on a thread."""
+"""The frames below the paths that a command was given: those that are there now, or those that keep arriving."""
 
 import os
-import queue
-import threading
-import time
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+import re
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path, PurePosixPath
 
-import cv2
-import numpy as np
-
-from ..errors import UserError, require
+from ..console import note
+from ..errors import require
 from .files import PathLike, absolute, walk
-from .images import is_image, read_image
+from .frames import Frame, is_picture, is_video, read_frames
+from .threads import read_ahead
+from .watching import Watcher
 
-VIDEO_SUFFIXES = frozenset({".mp4", ".avi", ".mov", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg"})
-# Pictures that cannot be decoded. In a folder they must give an ERROR row, and not be passed over.
-OTHER_PICTURE_SUFFIXES = frozenset({".gif", ".heic", ".heif", ".avif", ".jp2", ".dng", ".raw", ".exr"})
-POLL_SECONDS = 0.1
-PATIENCE_SECONDS = 5.0  # how long a watched file may stay unreadable, in case it is still being written
-
-
-@dataclass(frozen=True)
-class Frame:
-    path: Path
-    pixels: np.ndarray | UserError
-    number: int | None = None  # within a video
-
-    @property
-    def name(self) -> str:
-        return str(self.path) if self.number is None else f"{self.path}#{self.number}"
-
-    def require_pixels(self) -> np.ndarray:
-        if isinstance(self.pixels, UserError):
-            raise self.pixels
-        return self.pixels
+# The folders of pictures that `predict` writes, and the tables that show a folder to be its output.
+OVERLAYS, HEAT_MAPS, TO_LABEL = "overlays", "heatmaps", "to_label"
+VERDICT_TABLE, GRADE_TABLE = "verdicts.csv", "predictions.csv"
+_OUR_FOLDER = re.compile(rf"{OVERLAYS}|{HEAT_MAPS}|{TO_LABEL}\d*")
 
 
 class FrameSource:
-    """Iterates over the frames below `paths`, leaving out what lies in the folder `skip`.
+    """With `watch`, it goes on with the images that arrive, until none has come for that many seconds."""
 
-    With `watch`, it goes on with the images that arrive, until none has come for that many seconds.
-    """
-
-    def __init__(self, paths: Sequence[PathLike], skip: Path | None = None, watch: float | None = None) -> None:
+    def __init__(self, paths: Sequence[PathLike], watch: float | None = None) -> None:
         self.paths, self.watch = [Path(path) for path in paths], watch
-        self._skip = skip.resolve() if skip else None
         require(self.paths, "give at least one image, video or folder")
+        require(watch is None or watch > 0, f"--watch takes a number of seconds above 0; got {watch}")
         for path in self.paths if watch else ():
             require(path.is_dir(), f"{path}: no such folder; --watch takes folders")
         require(any(map(os.path.lexists, self.paths)), f"{self.paths[0]}: no such file or folder; check the path")
-        self.files = [] if watch else self._list()
+        self.files = [] if watch else self._list_once()
         require(watch or self.files, f"{self.paths[0]}: holds no images or videos")
         places = (path if path.is_dir() else path.parent for path in self.paths)
         self._root = os.path.commonpath(list(map(absolute, places)))
+        self._unreadable_folders: set[str] = set()
 
     @property
     def total(self) -> int | None:
-        return None if self.watch or any(map(_is_video, self.files)) else len(self.files)
+        return None if self.watch or any(map(is_video, self.files)) else len(self.files)
 
     def short_name(self, frame: Frame) -> PurePosixPath:
         """The frame's path below the folder that all inputs share, so that namesakes stay apart."""
         relative = Path(os.path.relpath(frame.path, self._root)).as_posix()
         return PurePosixPath(relative if frame.number is None else f"{relative}.{frame.number:06d}")
 
-    def _list(self) -> list[Path]:
+    def frames(self, judged: Mapping[str, str] | None = None) -> Generator[Frame, None, None]:
+        """Decoded ahead on a thread. A watch passes over what is `judged`: SHA-256 sums by `place_of` each file."""
+        if self.watch:
+            return read_ahead(Watcher(self._list_watched, self.watch, judged or {}).arrivals)
+        return read_ahead(lambda _: (frame for path in self.files for frame in read_frames(path)))
+
+    def _list_once(self) -> list[Path]:
         found = []
         for path in self.paths:
-            if not path.is_dir():
+            if path.is_dir():
+                found += [file for file in _without_ours(path, walk(path)) if is_picture(file) or is_video(file)]
+            else:
                 found.append(path)
-                continue
-            inside = [file for file in walk(path) if _is_picture(file) or _is_video(file)]
-            if self._skip and self._skip.is_relative_to(path.resolve()):
-                ours = path / self._skip.relative_to(path.resolve())
-                folders = [ours / name for name in ("overlays", "heatmaps", "to_label")]
-                inside = [file for file in inside if not any(map(file.is_relative_to, folders))]
-            found += inside
         return list(dict.fromkeys(found))
 
-    def __iter__(self) -> Generator[Frame, None, None]:
-        ready: queue.Queue[Frame | BaseException | None] = queue.Queue(2)
-        stop = threading.Event()
+    def _list_watched(self) -> list[Path]:
+        listings = (_without_ours(path, walk(path, self._pass_over)) for path in self.paths)
+        return [file for files in listings for file in files if is_picture(file)]
 
-        def produce() -> None:
-            try:
-                for frame in self._arrivals(stop) if self.watch else (f for p in self.files for f in read_frames(p)):
-                    ready.put(frame)
-                    if stop.is_set():
-                        return
-                ready.put(None)
-            except BaseException as error:  # raised again in the caller's thread
-                ready.put(error)
-
-        producer = threading.Thread(target=produce, daemon=True)
-        producer.start()
-        try:
-            while (item := ready.get()) is not None:
-                if isinstance(item, BaseException):
-                    raise item
-                yield item
-        finally:
-            stop.set()
-            while producer.is_alive():
-                with suppress(queue.Empty):
-                    ready.get(timeout=0.01)
-
-    def _arrivals(self, stop: threading.Event) -> Iterator[Frame]:
-        assert self.watch is not None
-        seen: dict[Path, tuple[tuple[int, int], float | None]] = {}  # its stamp, and since when it waits, if it does
-        last_activity = time.monotonic()
-        while not stop.is_set() and time.monotonic() - last_activity < self.watch:
-            before, seen = seen, {}
-            for path in filter(_is_picture, self._list()):
-                with suppress(FileNotFoundError):
-                    status = path.stat()
-                    stamp = status.st_size, status.st_mtime_ns
-                    old_stamp, since = before.get(path, (None, None))
-                    if stamp != old_stamp:  # new, or still growing: look again at the next poll
-                        since = time.monotonic()
-                    elif since is not None:
-                        frame = next(read_frames(path))
-                        if isinstance(frame.pixels, np.ndarray) or time.monotonic() - since > PATIENCE_SECONDS:
-                            since = None
-                            yield frame
-                            last_activity = time.monotonic()
-                    seen[path] = stamp, since
-            time.sleep(POLL_SECONDS)
-            if any(since is not None for _, since in seen.values()):
-                last_activity = time.monotonic()
+    def _pass_over(self, error: OSError) -> None:
+        """A subfolder may be moved out at any moment. Anything else is said once, and the watch goes on."""
+        moved_out = isinstance(error, FileNotFoundError | NotADirectoryError) and Path(error.filename) not in self.paths
+        if not moved_out and error.filename not in self._unreadable_folders:
+            self._unreadable_folders.add(error.filename)
+            note(f"error: cannot read the folder {error.filename}: {error.strerror}; still watching")
 
 
-def _is_picture(path: Path) -> bool:
-    return is_image(path) or path.suffix.lower() in OTHER_PICTURE_SUFFIXES
+def _without_ours(root: Path, files: Sequence[Path]) -> Iterable[Path]:
+    """Leave out the pictures that this or an earlier `predict` wrote below `root`."""
+    outputs = {file.parent for file in files if file.name.removesuffix(".partial") in (VERDICT_TABLE, GRADE_TABLE)}
 
+    @cache
+    def is_ours(folder: Path) -> bool:
+        if folder == root:
+            return False
+        return bool(folder.parent in outputs and _OUR_FOLDER.fullmatch(folder.name)) or is_ours(folder.parent)
 
-def _is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
-
-
-def read_frames(path: Path, first: int = 0) -> Iterator[Frame]:
-    """An image as one frame, or a video's frames from number `first`."""
-    if not _is_video(path) or not path.is_file():
-        try:
-            yield Frame(path, read_image(path))
-        except UserError as error:
-            yield Frame(path, error)
-        return
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    video = cv2.VideoCapture(str(path.resolve()))  # resolved, so that a name is never taken for a URL
-    expected, number = video.get(cv2.CAP_PROP_FRAME_COUNT), 0
-    try:
-        while video.grab() and (number < first or (bgr := video.retrieve()[1]) is not None):
-            if number >= first:
-                yield Frame(path, read_image(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)), number)
-            number += 1
-    finally:
-        video.release()
-    if number == 0 or number < expected * 0.99 - 1:  # some containers only estimate their count
-        yield Frame(path, UserError(f"{path}: the video is damaged, or ends early after {number} frames"), number)
+    return [file for file in files if not is_ours(file.parent)] if outputs else files

@@ -11,7 +11,10 @@ import numpy as np
 
 from ... import __version__
 from ..io.images import encode, rescale
+from ..io.outputs import Output
 
+REPORT = "report.html"
+REPORT_OUTPUT = Output(REPORT, rb"<footer>cwcn ")
 THUMBNAIL = 200
 
 

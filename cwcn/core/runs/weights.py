@@ -1,7 +1,6 @@
 """Weights files: read without running code, and loaded whole or not at all."""
 
 import argparse
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from ..errors import UserError, first_line, require
+from ..errors import UserError, require
 
 
 def serialise(state: Mapping[str, Tensor]) -> bytes:
@@ -52,29 +51,3 @@ def load_whole(model: nn.Module, state: Mapping[str, Tensor], source: object) ->
         more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
         raise UserError(f"the weights in {source} do not fit this model: {faults[0]}{more}")
     model.load_state_dict(state)
-
-
-def create_timm_model(name: str, pretrained: bool, setting: str, **arguments: Any) -> nn.Module:
-    """A timm network by name. `setting` is the config key that an error should point to."""
-    import timm
-
-    # Names such as hf-hub:... would let a stranger's config choose what is fetched.
-    require(timm.is_model(name), f"{setting}: {name!r} is neither a file nor a timm model name")
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    try:
-        if pretrained:
-            arguments["pretrained_cfg_overlay"] = {"file": _hub_file(timm.get_pretrained_cfg(name).hf_hub_id)}  # type: ignore[union-attr]
-        return timm.create_model(name, pretrained=pretrained, **arguments)
-    except Exception as error:  # the hub client and its HTTP library share no base class
-        raise UserError(
-            f"cannot get the pretrained weights {name} ({first_line(error)[:90]}); "
-            f"connect to huggingface.co once, or set {setting} to a weights file"
-        ) from error
-
-
-def _hub_file(repository: Any) -> str:
-    """The cached copy if there is one, so that a machine that has the weights never waits for the network."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    cached = try_to_load_from_cache(repository, "model.safetensors")
-    return cached if isinstance(cached, str) else hf_hub_download(repository, "model.safetensors")

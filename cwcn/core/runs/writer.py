@@ -1,22 +1,36 @@
-"""A run folder while it is being written: claiming it, resuming it, its log, and finishing it."""
+"""A run folder while it is being written. An earlier run there stays whole until the new one is complete."""
 
 import json
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from ... import __version__
 from ..errors import UserError, require
-from ..io.files import PathLike, read_json, write_file, write_json
-from .folder import CHECKPOINTS, CONFIG, FORMAT_VERSION, LOG, MANIFEST, METRICS, REPORT, WEIGHTS, Run, checksum
+from ..io.files import PathLike, checksum, json_text, read_json, write_file, write_json
+from ..io.outputs import MANIFEST, bears_mark, foreign_file, locked
+from ..reporting.report import REPORT
+from .folder import CHECKPOINTS, LOG, METRICS, STAGED, STARTED, Run
+from .header import COMMANDS, make_header
 
-_STARTED = f"{CHECKPOINTS}/started.json"
+COCO_RESULTS = "coco_results.json"
+_UNCHECKED_FILES = (MANIFEST, METRICS, REPORT, LOG, COCO_RESULTS)  # any run may have these beside its listed files
+_LOG_START = rb"\A(\Z|[-\d]+ [:,\d]+ (cwcn|detectron2|fvcore))"
 # Settings that may differ on resume, since they do not change the weights.
 _FREE_SETTINGS = ("OUTPUT_DIR", "DATASETS.", "DATALOADER.NUM_WORKERS", "SOLVER.CHECKPOINT_PERIOD", "TEST.EVAL_PERIOD")
+
+
+@dataclass(frozen=True)
+class RunContents:
+    model: Mapping[str, Any]  # the prediction settings
+    files: Mapping[str, bytes | str]  # all that later steps read; their checksums are kept
+    training_images: Sequence[str]
+    metrics: Mapping[str, Any]
+    documents: Mapping[str, str]  # the report, and any other results for people
 
 
 class RunWriter:
@@ -24,8 +38,9 @@ class RunWriter:
 
     Args:
         settings: dotted config keys and anything else that decides the result. A resumed run must repeat them.
-        source: the run that this one is made from, which must stay as it is.
-        is_main: False in the other processes of a distributed run, which write nothing.
+        files: the names of the run's checksummed files.
+        reads: the files and runs that the work reads, which must stay as they are.
+        resume: None for work that keeps no checkpoints.
     """
 
     def __init__(
@@ -33,99 +48,120 @@ class RunWriter:
         folder: PathLike,
         task: str,
         settings: Mapping[str, Any],
+        files: Iterable[str],
+        reads: Iterable[PathLike],
         *,
-        resume: bool = False,
-        overwrite: bool = False,
-        source: Path | None = None,
-        is_main: bool = True,
+        overwrite: bool,
+        resume: bool | None = None,
     ) -> None:
-        self.folder, self.task, self.is_main = Path(folder), task, is_main
+        self.folder, self.task = Path(folder), task
         self.checkpoints = self.folder / CHECKPOINTS
+        self.finished = False  # whether the folder holds this very run already
         kept = {key: value for key, value in settings.items() if not key.startswith(_FREE_SETTINGS)}
         self._settings = json.loads(json.dumps(kept))
-        self._resume, self._overwrite = resume, overwrite
-        self._exit = ExitStack()
-        require(not (resume and overwrite), "--resume and --overwrite contradict each other; choose one")
-        same = source is not None and source.resolve() == self.folder.resolve()
-        require(not same, f"{folder} is the run that this step reads; choose another --out")
+        self._names, self._resume, self._overwrite = [*files, *_UNCHECKED_FILES], resume, overwrite
+        self._exit, self._log = ExitStack(), ExitStack()
         require(not self.folder.is_file(), f"{folder} is a file; --out must name a folder")
+        place = self.folder.resolve()
+        for path in (Path(path).resolve() for path in reads):
+            require(path != place, f"{folder} is the run that this step reads; choose another --out")
+            is_replaced = path.parent == place and path.name in self._names
+            require(not is_replaced, f"{path} is an input, and the run would replace it; choose another --out")
 
     def __enter__(self) -> "RunWriter":
-        if self.is_main:
-            with ExitStack() as stack:
-                self.folder.mkdir(parents=True, exist_ok=True)
-                try:
-                    stack.enter_context(FileLock(self.folder / ".lock", blocking=False))
-                except Timeout as error:
-                    raise UserError(
-                        f"another process is writing {self.folder}; wait, or choose another --out"
-                    ) from error
-                self._claim()
-                stack.enter_context(_log_to(self.folder / LOG))
-                self._exit = stack.pop_all()
+        with ExitStack() as stack:
+            stack.enter_context(locked(self.folder))
+            if (self.folder / STAGED / MANIFEST).is_file():  # it was stopped while its files moved into place
+                self._move_into_place()
+            self._claim()
+            if self._resume is not None and not self.finished:
+                write_json(self.folder / STARTED, {"settings": self._settings})
+                is_replacing = (self.folder / MANIFEST).exists()
+                self._log.enter_context(_log_to((self.checkpoints if is_replacing else self.folder) / LOG))
+            self._exit = stack.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._exit.close()
-
-    @property
-    def finished(self) -> bool:
-        return (self.folder / MANIFEST).is_file()
+        with self._exit:
+            self._log.close()
 
     def _claim(self) -> None:
-        record = self.folder / (MANIFEST if self.finished else _STARTED)
-        ours = [self.folder / name for name in (MANIFEST, _STARTED, CONFIG, WEIGHTS, METRICS, REPORT, LOG)]
-        if self._resume and record.is_file():
-            before = read_json(record)["settings"]
-            changed = [key for key in self._settings if key in before and before[key] != self._settings[key]]
-            if changed:
-                changes = "; ".join(f"{key} was {before[key]}, is {self._settings[key]}" for key in changed[:3])
-                raise UserError(f"cannot resume {self.folder} with other settings ({changes}); choose another --out")
+        self._refuse_foreign_files()
+        has_run, has_progress = (self.folder / MANIFEST).is_file(), any(self.checkpoints.glob("step_*.pt"))
+        # An unfinished training comes first: it may be on its way to replacing the finished one.
+        records = [name for name in (STARTED, MANIFEST) if (self.folder / name).is_file()] if self._resume else []
+        changes = [self._changes_since(self.folder / name) for name in records]
+        if [] in changes:
+            self.finished = records[changes.index([])] == MANIFEST
             return
-        if any(path.exists() for path in [*ours, *self.checkpoints.glob("step_*.pt")]):
-            require(
-                self._overwrite,
-                f"{self.folder} already holds a run or its results; choose another --out, or add "
-                + ("--resume or --overwrite" if record.is_file() else "--overwrite"),
-            )
-            for path in ours:
-                path.unlink(missing_ok=True)
-            self._remove_checkpoints()
-        write_json(self.folder / _STARTED, {"settings": self._settings})
+        if (has_run or has_progress) and not self._overwrite:
+            if changes:
+                other = "; ".join(changes[0][:3])
+                raise UserError(f"cannot resume {self.folder} with other settings ({other}); choose another --out")
+            options = "--overwrite" if self._resume is None else "--resume or --overwrite"
+            raise UserError(f"{self.folder} already holds a run; choose another --out, or add {options}")
+        self._remove_work()
 
-    def _remove_checkpoints(self) -> None:
-        for path in [*self.checkpoints.glob("step_*.pt*"), self.folder / _STARTED]:
+    def _changes_since(self, record: Path) -> list[str]:
+        before = read_json(record).get("settings", {})
+        return [
+            f"{key} was {before[key]}, is {value}"
+            for key, value in self._settings.items()
+            if key in before and before[key] != value
+        ]
+
+    def _earlier_files(self) -> list[str]:
+        """The names of the files that a run in this folder wrote."""
+        if not (self.folder / MANIFEST).is_file():
+            return [LOG] if (self.folder / STARTED).is_file() else []
+        manifest = read_json(self.folder / MANIFEST)
+        if not (isinstance(manifest, dict) and manifest.get("task") in COMMANDS and "files" in manifest):
+            return []
+        names = [name for name in [*manifest["files"], *_UNCHECKED_FILES] if name == Path(name).name]
+        return [name for name in names if name != LOG or bears_mark(self.folder / LOG, _LOG_START)]
+
+    def _refuse_foreign_files(self) -> None:
+        earlier = self._earlier_files()
+        for name in self._names:
+            if name not in earlier and os.path.lexists(self.folder / name):
+                raise foreign_file(self.folder / name)
+
+    def finish(self, contents: RunContents) -> Run:
+        self._log.close()
+        files = {name: data.encode() if isinstance(data, str) else data for name, data in contents.files.items()}
+        manifest = make_header(self.task, contents.model, contents.training_images)
+        manifest |= {"files": {name: checksum(data) for name, data in files.items()}, "settings": self._settings}
+        everything: dict[str, bytes | str] = {**files, **contents.documents, METRICS: json_text(contents.metrics)}
+        for name, content in everything.items():
+            write_file(self.folder / STAGED / name, content)
+        if (self.checkpoints / LOG).is_file():
+            (self.checkpoints / LOG).replace(self.folder / STAGED / LOG)
+        kept = [*everything, MANIFEST, *[LOG] * (self._resume is not None)]
+        outdated = [name for name in self._earlier_files() if name not in kept]
+        write_json(self.folder / STAGED / MANIFEST, manifest)  # from here on, the new run cannot be lost
+        for name in outdated:
+            (self.folder / name).unlink(missing_ok=True)
+        self._move_into_place()
+        return Run(self.folder, manifest)
+
+    def _move_into_place(self) -> None:
+        for path in sorted((self.folder / STAGED).iterdir(), key=lambda path: path.name == MANIFEST):
+            try:
+                path.replace(self.folder / path.name)
+            except OSError as error:
+                again = "repeat the command" + " with --resume" * (self._resume is not None)
+                raise UserError(
+                    f"cannot replace {self.folder / path.name} ({error.strerror}); close it and {again}"
+                ) from error
+        self._remove_work()
+
+    def _remove_work(self) -> None:
+        shutil.rmtree(self.folder / STAGED, ignore_errors=True)
+        work = [self.folder / STARTED, self.checkpoints / LOG] if (self.folder / STARTED).is_file() else []
+        for path in [*self.checkpoints.glob("step_*.pt*"), *work]:
             path.unlink(missing_ok=True)
         with suppress(OSError):  # it stays if the user keeps other files there
             self.checkpoints.rmdir()
-
-    def finish(
-        self,
-        model: Mapping[str, Any],
-        files: Mapping[str, bytes | str | Path],
-        training_images: Iterable[str],
-        metrics: Mapping[str, Any],
-        report: str,
-    ) -> Run:
-        """`model` is what prediction needs beside the weights; `files` maps names to contents or files to copy."""
-        manifest = {
-            "format": FORMAT_VERSION,
-            "task": self.task,
-            "version": __version__,
-            "model": dict(model),
-            "files": {},
-            "training_images": sorted(set(training_images)),
-            "settings": self._settings,
-        }
-        if self.is_main:
-            for name, content in files.items():
-                write_file(self.folder / name, content.read_bytes() if isinstance(content, Path) else content)
-            manifest["files"] = {name: checksum(self.folder / name) for name in files}
-            write_json(self.folder / METRICS, metrics)
-            write_file(self.folder / REPORT, report)
-            write_json(self.folder / MANIFEST, manifest)
-            self._remove_checkpoints()
-        return Run(self.folder, manifest)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
@@ -9,21 +10,20 @@ from typing import TypeVar
 
 import torch
 
-from ..errors import UserError, require, require_choice
+from ..errors import require
 
-Network = TypeVar("Network", bound=torch.nn.Module)
+Module = TypeVar("Module", bound=torch.nn.Module)
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_TF32_SWITCH = threading.RLock()
 
 
 def choose_device(wanted: str = "auto") -> str:
     if wanted == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        kind = torch.device(wanted).type
-    except RuntimeError as error:
-        raise UserError(f"MODEL.DEVICE is {wanted!r}; choose from auto, cpu, cuda") from error
-    require(kind != "cuda" or torch.cuda.is_available(), "no CUDA device is available; set MODEL.DEVICE cpu")
+    device = torch.device(wanted)
+    is_there = device.type == "cpu" or (device.index or 0) < torch.cuda.device_count()
+    require(is_there, f"MODEL.DEVICE is {wanted}, and this machine has no such CUDA device; set MODEL.DEVICE cpu")
     return wanted
 
 
@@ -35,7 +35,6 @@ def has_bfloat16(device: str) -> bool:
 
 
 def choose_precision(wanted: str, device: str) -> str:
-    require_choice("SOLVER.PRECISION", wanted, ("auto", "bfloat16", "float32"))
     if wanted != "auto":
         return wanted
     return "bfloat16" if has_bfloat16(device) else "float32"
@@ -50,16 +49,20 @@ def full_precision(like: torch.Tensor) -> AbstractContextManager[object]:
 
 
 @contextmanager
-def without_tf32() -> Iterator[None]:
-    """By default, recent GPUs round float32 convolutions to 10 bits."""
-    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
-    try:
+def without_tf32(device: torch.device) -> Iterator[None]:
+    """By default, recent GPUs round float32 convolutions to 10 bits. The switch is one for all threads."""
+    if device.type != "cuda":
         yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = before
+        return
+    with _TF32_SWITCH:
+        before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+        try:
+            yield
+        finally:
+            torch.backends.cudnn.allow_tf32 = before
 
 
-def channels_last(module: Network) -> Network:
+def channels_last(module: Module) -> Module:
     return module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

@@ -1,73 +1,113 @@
-"""Running an exported file. Imports neither torch nor Detectron2."""
+"""Running an exported file, from any number of threads. Imports neither torch nor Detectron2."""
 
 import json
+import os
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..errors import UserError, first_line
-from ..io.files import read_bytes
-from ..runs.folder import check_header
+from ..io.files import checksum, read_bytes
+from ..policy import Network, Outputs
+from ..runs.header import Header, read_header
 
 METADATA_KEY = "cwcn"
 MAX_MODEL_BYTES = 2 << 30
+_KERNELS_KEPT = 600  # OpenVINO compiles some for each image size, and by default keeps 5,000
+
+
+def switch_off_telemetry() -> None:
+    """Both runtimes report to their makers from the moment that they are imported."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # OpenVINO then uses a stub
+
+
+@contextmanager
+def _running() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the runtimes' errors share no base class
+        cause = first_line(error)[:120]
+        raise UserError(f"the exported model failed on this image ({cause}); export it again") from error
 
 
 class OnnxNetwork:
     """ONNX Runtime, in float32: the run's own results to rounding. It uses CUDA if that build is installed."""
 
     def __init__(self, model: bytes, name: object) -> None:
+        switch_off_telemetry()
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()  # Windows builds do not read the variable
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
+        options.enable_mem_pattern = False  # it would keep a plan for each image size
         # Idle threads that keep spinning would take a core from the decoder.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self.on_gpu = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
         try:
             providers = ["CUDAExecutionProvider"] * self.on_gpu + ["CPUExecutionProvider"]
             self.session = onnxruntime.InferenceSession(model, options, providers)
-        except Exception as error:  # its errors share no base class
+        except Exception as error:
             raise UserError(f"{name}: not a usable ONNX file ({first_line(error)[:80]}); export it again") from error
         self._input = self.session.get_inputs()[0].name
+        self._outputs = [output.name for output in self.session.get_outputs()]
 
-    def __call__(self, array: np.ndarray) -> list[np.ndarray]:
-        return self.session.run(None, {self._input: array})
+    def __call__(self, array: np.ndarray) -> Outputs:
+        with _running():
+            return dict(zip(self._outputs, self.session.run(None, {self._input: array}), strict=True))
+
+
+def _openvino() -> Any:
+    switch_off_telemetry()
+    import openvino
+
+    return openvino
+
+
+def openvino_has_bf16() -> bool:
+    return "BF16" in _openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 class OpenVinoNetwork:
-    """OpenVINO, with convolutions in bf16 where the CPU has it: about twice as fast, with slightly moved scores."""
+    """OpenVINO. With convolutions in bf16 it is about twice as fast, and moves the scores slightly."""
 
-    def __init__(self, model: bytes) -> None:
-        # Importing OpenVINO reports to a usage-statistics service, unless this module cannot be found.
-        sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-        import openvino
-
-        core = openvino.Core()
-        precision = "bf16" if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
+    def __init__(self, model: bytes, bf16: bool) -> None:
+        core = _openvino().Core()
         graph = core.read_model(model)
         first, *rest = graph.input().get_partial_shape()
         # Where only the batch size varies, a graph for exactly one image is a third faster.
         self._one_by_one = first.is_dynamic and all(side.is_static for side in rest)
         if self._one_by_one:
             graph.reshape([1, *(side.get_length() for side in rest)])
-        self._compiled = core.compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": precision})
+        self._outputs = [output.get_node().get_friendly_name().partition("/")[0] for output in graph.outputs]
+        self.precision = "bf16" if bf16 else "f32"
+        options = {"INFERENCE_PRECISION_HINT": self.precision, "CPU_RUNTIME_CACHE_CAPACITY": _KERNELS_KEPT}
+        self._request = core.compile_model(graph, "CPU", options).create_infer_request()
+        self._turn = threading.Lock()  # a request holds one image and its results, and already uses every core
 
-    def __call__(self, array: np.ndarray) -> list[np.ndarray]:
-        results = [self._compiled(part).to_tuple() for part in (array[:, None] if self._one_by_one else [array])]
-        return [np.concatenate(outputs) for outputs in zip(*results, strict=True)]
+    def __call__(self, array: np.ndarray) -> Outputs:
+        with self._turn, _running():
+            parts = array[:, None] if self._one_by_one else [array]
+            results = [self._request.infer(part).to_tuple() for part in parts]
+        return dict(zip(self._outputs, map(np.concatenate, zip(*results, strict=True)), strict=True))
 
 
-def open_export(path: Path, task: str) -> tuple[Callable[[np.ndarray], list[np.ndarray]], dict[str, Any]]:
+def open_export(path: Path, task: str) -> tuple[Network, Header]:
     """The network, and the header that was stored with it."""
     model = read_bytes(path, MAX_MODEL_BYTES)
     exact = OnnxNetwork(model, path)
     try:
-        header = json.loads(exact.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "null"))
+        stored = json.loads(exact.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "null"))
     except ValueError:
-        header = None
-    check_header(header, task, path)
-    return OpenVinoNetwork(model) if header.get("runtime") == "openvino" and not exact.on_gpu else exact, header
+        stored = None
+    header = read_header(stored, task, path)
+    header["weights_checksum"] = header.get("weights_checksum") or checksum(model)
+    if header.get("runtime") != "openvino" or exact.on_gpu:
+        return exact, header
+    return OpenVinoNetwork(model, bf16=bool(header.get("bf16_checked")) and openvino_has_bf16()), header

@@ -1,50 +1,99 @@
-"""The table that `predict` writes: one row a frame, and an ERROR row wherever there is no answer."""
+"""The one prediction loop: a row for every frame, and an ERROR row wherever there is no answer."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic
 
+import cv2
 import numpy as np
 
 from ..console import note, progress_bar
-from ..errors import UserError
-from ..io.files import csv_rows
-from ..io.sources import Frame, FrameSource
+from ..errors import UserError, first_line
+from ..io.files import PathLike, now, write_file
+from ..io.frames import Frame
+from ..io.images import encode
+from ..io.outputs import Output, claim_folder, locked
+from ..io.sources import FrameSource
+from ..io.watching import place_of
+from ..policy import ERROR
+from .loading import Predictor, Result
+from .verdict_log import VerdictLog, can_continue
 
-T = TypeVar("T")
-
-
-class VerdictTable:
-    def __init__(self, source: FrameSource, columns: Sequence[str], write_row: Callable[[Sequence[Any]], None]) -> None:
-        self.source, self.columns, self._write_row = source, list(columns), write_row
-        self.counts = Counter[str]()
-
-    def judge(self, predict: Callable[[np.ndarray, str], T]) -> Iterator[tuple[Frame, T]]:
-        """Yield each frame with its prediction. A frame that fails gets its row here, and the rest go on."""
-        for frame in progress_bar(self.source, "predicting", total=self.source.total):
-            try:
-                prediction = predict(frame.require_pixels(), frame.name)
-            except UserError as error:
-                note(f"error: {error}")
-                self.write(frame, ["ERROR" if column == "verdict" else "" for column in self.columns], str(error))
-            else:
-                yield frame, prediction
-
-    def write(self, frame: Frame, cells: Sequence[Any], error: str = "") -> None:
-        self._write_row([frame.name, *cells, error])
-        self.counts[cells[self.columns.index("verdict")]] += 1
+_RECORD_COLUMNS = ("time", "model", "sha256")
 
 
-@contextmanager
-def verdict_table(
-    path: Path, columns: Sequence[str], source: FrameSource, classes: Sequence[str]
-) -> Iterator[VerdictTable]:
-    """`columns` stand between "file" and "error", and one of them is "verdict"."""
-    names = [*classes, *source.paths, *source.files]
-    with (
-        csv_rows(path, ["file", *columns, "error"], names, live=bool(source.watch)) as write_row,
-        suppress(KeyboardInterrupt) if source.watch else nullcontext(),  # Ctrl-C is how watching ends
-    ):
-        yield VerdictTable(source, columns, write_row)
+class Results(ABC, Generic[Result]):
+    """What a package writes of its model's results."""
+
+    table: Output
+    columns: Sequence[str]  # "file", "verdict" and "error" among them
+    others: Sequence[Output] = ()
+    pictures: str | None = None  # the folder for `draw`, if pictures are wanted
+
+    def __init__(self, folder: PathLike, predictor: Predictor[Any, Result]) -> None:
+        self.folder, self.predictor = Path(folder), predictor
+
+    @abstractmethod
+    def cells(self, result: Result) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def draw(self, pixels: np.ndarray, result: Result) -> np.ndarray: ...
+
+    def keep(self, frame: Frame, result: Result) -> Any:
+        """Called for each result. What it returns must be plain data, and comes back in `finish`."""
+        return None
+
+    def finish(self, kept: Callable[[], Iterable[Any]]) -> None:
+        """Write the other files. `kept()` streams what `keep` returned, also in a watch's earlier sittings."""
+
+
+def judge_frame(predictor: Predictor[Any, Result], frame: Frame) -> Result | UserError:
+    try:
+        return predictor.predict_pixels(frame.require_pixels(), frame.name)
+    except UserError as error:
+        return error
+    except (cv2.error, MemoryError, RuntimeError) as error:  # one freak image must not end the batch
+        return UserError(f"{frame.name}: cannot be judged ({first_line(error)[:120]})")
+
+
+def predict_frames(source: FrameSource, results: Results[Any], overwrite: bool) -> Counter[str]:
+    """Returns how many frames got each verdict."""
+    folder, columns, watching = results.folder, [*results.columns, *_RECORD_COLUMNS], bool(source.watch)
+    table, outputs = folder / results.table.name, [results.table, *results.others]
+    outputs += [Output(results.pictures)] if results.pictures else []
+    claim_folder(folder, [], overwrite)
+    with locked(folder):
+        claim_folder(folder, outputs, overwrite or (watching and can_continue(table, columns)))
+        log = VerdictLog(table, columns, [*results.predictor.settings.classes, *source.paths, *source.files], watching)
+        complete = False
+        try:
+            ends_with = [KeyboardInterrupt] if watching else []  # Ctrl-C is how watching ends
+            with suppress(*ends_with), closing(source.frames(log.judged)) as frames:
+                for frame in progress_bar(frames, "predicting", total=source.total):
+                    _record(frame, source, results, log)
+            complete = True
+            results.finish(log.details)
+        finally:
+            log.close(complete)
+    return log.counts
+
+
+def _record(frame: Frame, source: FrameSource, results: Results[Any], log: VerdictLog) -> None:
+    result = judge_frame(results.predictor, frame)
+    cells = {"file": frame.name, "time": now(), "model": results.predictor.identity, "sha256": frame.sha256}
+    if isinstance(result, UserError):
+        note(f"error: {result}")
+        log.write(cells | {"verdict": ERROR, "error": str(result)})
+        return
+    name_is_reused = place_of(frame.name) in log.judged
+    log.write(cells | results.cells(result), results.keep(frame, result))
+    if results.pictures:
+        name = f"{source.short_name(frame)}{f'.{frame.sha256[:8]}' if name_is_reused else ''}.jpg"
+        try:
+            picture = encode(results.draw(frame.require_pixels(), result), ".jpg")
+            write_file(results.folder / results.pictures / name, picture)
+        except UserError as error:  # the verdict stands, and so must those that follow
+            note(f"warning: {error}")

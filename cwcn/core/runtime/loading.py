@@ -1,0 +1,79 @@
+"""The one model loader. An exported file needs neither torch nor Detectron2."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from ..errors import explaining_missing_packages
+from ..io.files import PathLike, fingerprint
+from ..io.images import ImageLike, image_name, read_image
+from ..policy import Network
+from ..runs.folder import Run
+from ..runs.header import read_settings
+from .onnx_networks import open_export
+
+Settings = TypeVar("Settings")
+Result = TypeVar("Result")
+Loaded = TypeVar("Loaded")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a model's weights come from. A model that is still training has none."""
+
+    weights_checksum: str = ""
+    date: str | None = None
+    training_images: Sequence[str] = ()
+
+
+class Predictor(ABC, Generic[Settings, Result]):
+    """What prediction needs of either package's model. Any number of threads may share one."""
+
+    def __init__(self, network: Network, settings: Settings, origin: Origin | None = None) -> None:
+        self.network, self.settings, self.origin = network, settings, origin or Origin()
+
+    @cached_property
+    def identity(self) -> str:
+        """Changes with the weights and with every setting that bears on a verdict."""
+        return fingerprint([self.origin.weights_checksum, vars(self.settings)])
+
+    def with_settings(self, **changes: Any) -> Any:
+        other = copy.copy(self)
+        other.settings = replace(self.settings, **changes)  # type: ignore[type-var]
+        vars(other).pop("identity", None)
+        return other
+
+    def predict(self, image: ImageLike) -> Result:
+        """Judge a file, a PIL image, or a grey or RGB array."""
+        return self.predict_pixels(read_image(image), image_name(image))
+
+    @abstractmethod
+    def predict_pixels(self, pixels: np.ndarray, name: object) -> Result:
+        """`pixels` are as `read_image` gives them, and `name` is for messages."""
+
+
+@dataclass(frozen=True)
+class ModelKind(Generic[Settings, Loaded]):
+    """What a package says of its models."""
+
+    task: str
+    settings: type[Settings]
+    from_export: Callable[[Network, Settings, Origin], Loaded]
+    from_run: Callable[[Run, Settings, Origin], Loaded]  # imports torch only when it is called
+
+    def load(self, model: PathLike) -> Loaded:
+        path = Path(model)
+        if path.suffix.lower() == ".onnx":
+            network, header = open_export(path, self.task)
+            origin = Origin(header["weights_checksum"], header.get("date"), header["training_images"])
+            return self.from_export(network, read_settings(self.settings, header, path), origin)
+        run = Run.open(path, self.task)
+        origin = Origin(run.weights_checksum, run.manifest.get("date"), run.manifest["training_images"])
+        with explaining_missing_packages():
+            return self.from_run(run, read_settings(self.settings, run.manifest, path), origin)

@@ -1,0 +1,28 @@
+"""A torch model as a predictor."""
+
+from typing import cast
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+
+from cwcn.core.engine.models import load_run_model
+from cwcn.core.runs.folder import Run
+from cwcn.core.runtime.loading import Origin
+from cwcn.core.runtime.torch_network import TorchNetwork
+
+from .config import add_quality_config
+from .deploy.grader import Grader, GraderSettings
+from .modeling.classifier import GradingNetwork, QualityClassifier
+
+
+def load_model(run: Run) -> tuple[CfgNode, QualityClassifier]:
+    cfg, model = load_run_model(run, add_quality_config)
+    return cfg, cast(QualityClassifier, model)
+
+
+def build_grader(model: QualityClassifier, settings: GraderSettings, origin: Origin | None = None) -> Grader:
+    def explain(image: np.ndarray, label: int) -> np.ndarray:
+        return model.heat_map(torch.from_numpy(image), label).cpu().numpy()
+
+    return Grader(TorchNetwork(GradingNetwork(model)), settings, origin, explain)

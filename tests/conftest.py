@@ -1,10 +1,12 @@
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 import cwcn
 import tpl_quality
 from cwcn.data.synthetic import CLASSES
-from tests.helpers import TOY, TOY_QUALITY, write_easy_parts
+from tests.helpers import TOY, TOY_QUALITY, TOY_RCNN, TOY_STEPS, write_easy_parts
 from tpl_quality.data.synthetic import GRADES, write_parts
 
 settings.register_profile(
@@ -53,3 +55,49 @@ def quality_run(parts, tmp_path_factory):
     """Knows good and minor_damaged."""
     out = tmp_path_factory.mktemp("quality") / "run"
     return tpl_quality.train(parts / "known", out=out, overrides=TOY_QUALITY | {"SOLVER.MAX_ITER": 120})
+
+
+SCHEDULE = {"SOLVER.MAX_ITER": 9, "SOLVER.CHECKPOINT_PERIOD": 2}
+
+
+@pytest.fixture
+def jobs(chips, parts, request):
+    def job(function, settings, *arguments, **options):
+        def start(out, overrides=(), **more):
+            given = [request.getfixturevalue("quality_run").folder if a == "RUN" else a for a in arguments]
+            return function(*given, out=out, overrides=settings | SCHEDULE | dict(overrides), **options | more)
+
+        return start
+
+    return {
+        "detect": job(cwcn.train, TOY | {"SOLVER.SELF_LABEL.LEAST_SCORE": 0.0}, chips / "train.json"),
+        "rcnn": job(cwcn.train, TOY_RCNN, chips / "train.json", recipe="two_stage"),
+        "grade": job(tpl_quality.train, TOY_QUALITY, parts / "cube/train"),
+        "add": job(tpl_quality.add_class, TOY_STEPS, "RUN", parts / "new"),
+        "adapt": job(tpl_quality.adapt, TOY_STEPS, "RUN", parts / "cube/train/good"),
+    }
+
+
+@pytest.fixture(params=["detect", "grade"])
+def train(request, jobs):
+    return jobs[request.param]
+
+
+@pytest.fixture(params=["detection", "quality"])
+def trained(request, chips, parts):
+    if request.param == "detection":
+        return SimpleNamespace(
+            api=cwcn, run=request.getfixturevalue("detector_run"), images=chips / "test", table="verdicts.csv"
+        )
+    images = parts / "hemisphere/test/good"
+    return SimpleNamespace(
+        api=tpl_quality, run=request.getfixturevalue("quality_run"), images=images, table="predictions.csv"
+    )
+
+
+@pytest.fixture(scope="session")
+def fast_exports(detector_run, quality_run, tmp_path_factory):
+    """Each package's run as an OpenVINO export."""
+    folder = tmp_path_factory.mktemp("exports")
+    runs = {cwcn: detector_run, tpl_quality: quality_run}
+    return {api: api.export(run.folder, out=folder / f"{api.__name__}.onnx") for api, run in runs.items()}

@@ -1,15 +1,19 @@
 """Small settings and inputs that many tests share."""
 
 import csv
+import importlib
 import json
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from cwcn.core.engine.trainer import PairTrainer
 from cwcn.core.io.images import ImageFacts
 from cwcn.data.records import Box, Record
 from cwcn.data.synthetic import CLASSES, SCENES
@@ -105,3 +109,41 @@ def predicted(*boxes):
     """A prediction with these (label, score, corners), under the default thresholds."""
     settings = DetectorSettings(["a", "b"], 1.0, 0, 1024, 0.005, 0.5, 0.6, 100, False)
     return judge(Findings([Detection(*box) for box in boxes], 100, 100), settings)
+
+
+def main_of(api):
+    return importlib.import_module(f"{api.__name__}.cli").main
+
+
+def wait_for(condition, seconds=120):
+    """Generous, since a busy machine must slow a test down and not fail it."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def start_command(api, *arguments):
+    def hear_signals():  # nohup and a shell's background jobs ignore these, and children inherit that
+        for number in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+
+    command = [sys.executable, "-m", api.__name__, *map(str, arguments)]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=hear_signals)
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def interrupt(train, out, at, **options):
+    step = PairTrainer.run_step
+
+    def run_step(trainer):
+        if trainer.iter == at:
+            raise KeyboardInterrupt
+        step(trainer)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(PairTrainer, "run_step", run_step)
+        train(out, **options)

@@ -5,11 +5,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
-import sys
-import time
-from functools import partial
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -19,58 +14,17 @@ import cwcn
 import tpl_quality
 from cwcn import UserError
 from cwcn.core.engine.trainer import PairTrainer
-from cwcn.core.runtime.onnx_networks import OnnxNetwork, OpenVinoNetwork
-from tests.helpers import ROOT, TOY, TOY_QUALITY, TOY_RCNN, TOY_STEPS, read_csv, run_python, weights_of, words
-
-SCHEDULE = {"SOLVER.MAX_ITER": 9, "SOLVER.CHECKPOINT_PERIOD": 2}
-
-
-@pytest.fixture
-def jobs(chips, parts, request):
-    def job(function, settings, *arguments, **options):
-        def start(out, overrides=(), **more):
-            given = [request.getfixturevalue("quality_run").folder if a == "RUN" else a for a in arguments]
-            return function(*given, out=out, overrides=settings | SCHEDULE | dict(overrides), **options | more)
-
-        return start
-
-    return {
-        "detect": job(cwcn.train, TOY | {"SOLVER.SELF_LABEL.LEAST_SCORE": 0.0}, chips / "train.json"),
-        "rcnn": job(cwcn.train, TOY_RCNN, chips / "train.json", recipe="two_stage"),
-        "grade": job(tpl_quality.train, TOY_QUALITY, parts / "cube/train"),
-        "add": job(tpl_quality.add_class, TOY_STEPS, "RUN", parts / "new"),
-        "adapt": job(tpl_quality.adapt, TOY_STEPS, "RUN", parts / "cube/train/good"),
-    }
-
-
-@pytest.fixture(params=["detect", "grade"])
-def train(request, jobs):
-    return jobs[request.param]
-
-
-@pytest.fixture(params=["detection", "quality"])
-def trained(request, chips, parts):
-    if request.param == "detection":
-        return SimpleNamespace(
-            api=cwcn, run=request.getfixturevalue("detector_run"), images=chips / "test", table="verdicts.csv"
-        )
-    images = parts / "hemisphere/test/good"
-    return SimpleNamespace(
-        api=tpl_quality, run=request.getfixturevalue("quality_run"), images=images, table="predictions.csv"
-    )
-
-
-def interrupt(train, out, at, **options):
-    step = PairTrainer.run_step
-
-    def run_step(trainer):
-        if trainer.iter == at:
-            raise KeyboardInterrupt
-        step(trainer)
-
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(PairTrainer, "run_step", run_step)
-        train(out, **options)
+from tests.helpers import (
+    TOY,
+    TOY_QUALITY,
+    interrupt,
+    main_of,
+    read_csv,
+    start_command,
+    wait_for,
+    weights_of,
+    words,
+)
 
 
 @pytest.mark.parametrize("name", ["detect", "rcnn", "grade", "add", "adapt"])
@@ -97,18 +51,13 @@ def test_another_seed_gives_other_weights(train, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("package", "stop"), [("cwcn", signal.SIGKILL), ("tpl_quality", signal.SIGKILL), ("cwcn", signal.SIGINT)]
+    ("api", "stop"), [(cwcn, signal.SIGKILL), (tpl_quality, signal.SIGKILL), (cwcn, signal.SIGINT)]
 )
-def test_a_killed_process_resumes_to_the_same_weights(package, stop, chips, parts, tmp_path):
-    api, data, toy = (
-        (cwcn, chips / "train.json", TOY) if package == "cwcn" else (tpl_quality, parts / "cube/train", TOY_QUALITY)
-    )
+def test_a_killed_process_resumes_to_the_same_weights(api, stop, chips, parts, tmp_path):
+    data, toy = (chips / "train.json", TOY) if api is cwcn else (parts / "cube/train", TOY_QUALITY)
     settings, out = toy | {"SOLVER.MAX_ITER": 30, "SOLVER.CHECKPOINT_PERIOD": 1}, tmp_path / "killed"
-    command = [sys.executable, "-m", package, "train", str(data), "--out", str(out), *words(settings)]
-    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as process:
-        while process.poll() is None and len(list(out.glob("checkpoints/step_*"))) < 2:
-            time.sleep(0.002)
+    with start_command(api, "train", data, "--out", out, *words(settings)) as process:
+        wait_for(lambda: process.poll() is not None or len(list(out.glob("checkpoints/step_*"))) >= 2)
         process.send_signal(stop)
         assert "Traceback" not in process.communicate()[1]
     with pytest.raises(UserError, match="unfinished"):
@@ -208,7 +157,7 @@ def test_predict_gives_error_rows_and_keeps_namesakes_apart(trained, tmp_path, c
     for name, content in inputs.items():
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "in" / name).write_bytes(content)
-    main = __import__(f"{trained.api.__name__}.cli", fromlist=["main"]).main
+    main = main_of(trained.api)
     pictures = "overlays" if trained.api is cwcn else "heatmaps"
     command = [
         "predict",
@@ -235,62 +184,3 @@ def test_names_stay_text_in_csv(trained, tmp_path, monkeypatch):
         shutil.copy(next(trained.images.iterdir()), name)
     trained.api.predict(trained.run.folder, names, out="out")
     assert [row["file"] for row in read_csv(tmp_path / "out" / trained.table)] == ["'=1+1.png", names[1]]
-
-
-@pytest.mark.parametrize(("exact", "tolerance"), [(True, 1e-3), (False, 0.06)])
-def test_an_export_predicts_alike_without_torch(trained, exact, tolerance, tmp_path):
-    exported = trained.api.export(trained.run.folder, out=tmp_path / "model.onnx", exact=exact)
-    assert isinstance(trained.api.load(exported).network, OnnxNetwork if exact else OpenVinoNetwork)
-    script = (
-        "import sys; sys.modules.update(torch=None, detectron2=None, timm=None);"
-        f"from {trained.api.__name__}.cli import main; sys.exit(main())"
-    )
-    result = run_python("-c", script, "predict", exported, trained.images, "--out", tmp_path / "onnx")
-    assert result.returncode == 0, result.stderr
-    trained.api.predict(trained.run.folder, trained.images, out=tmp_path / "torch")
-    for ours, theirs in zip(*(read_csv(tmp_path / side / trained.table) for side in ("onnx", "torch")), strict=True):
-        number = "score" if "score" in ours else "confidence"
-        assert (ours["label"], ours["verdict"]) == (theirs["label"], theirs["verdict"])
-        assert float(ours[number]) == pytest.approx(float(theirs[number]), abs=tolerance)
-    assert b"\x89PNG" not in exported.read_bytes()
-    result = run_python("-c", script, "predict", trained.run.folder, trained.images, "--out", tmp_path / "none")
-    assert result.returncode == 2 and "Detectron2" in result.stderr and "Traceback" not in result.stderr
-
-
-def test_an_export_that_differs_is_not_written(trained, tmp_path, monkeypatch):
-    call = OnnxNetwork.__call__
-    monkeypatch.setattr(
-        "cwcn.core.runtime.onnx_networks.OnnxNetwork.__call__", lambda self, array: call(self, array * 0.8)
-    )
-    with pytest.raises(UserError, match="differ from the run's"):
-        trained.api.export(trained.run.folder, out=tmp_path / "model.onnx")
-    assert not list(tmp_path.iterdir())
-
-
-def test_a_model_that_moves_in_bf16_is_exported_exact(trained, tmp_path, monkeypatch):
-    call = OpenVinoNetwork.__call__
-    monkeypatch.setattr(OpenVinoNetwork, "__call__", lambda self, array: call(self, array * 0))
-    exported = trained.api.export(trained.run.folder, out=tmp_path / "model.onnx")
-    assert isinstance(trained.api.load(exported).network, OnnxNetwork)
-
-
-@pytest.mark.parametrize("model", ["run", "model.onnx"])
-@pytest.mark.parametrize(("api", "name"), [(cwcn, "detection"), (tpl_quality, "quality")])
-def test_stored_models_of_format_1_open_and_predict_as_they_did(api, name, model):
-    folder = ROOT / "tests/stored/format1" / name
-    expected = json.loads((folder / "expected.json").read_text())
-    result = api.load(folder / model).predict(folder / "synthetic.png")
-    best = result.candidates[0] if api is cwcn else result
-    assert (best.label, result.verdict) == (expected["label"], expected["verdict"])
-    assert (best.score if api is cwcn else best.confidence) == pytest.approx(
-        expected["score"], abs=1e-3 if model == "run" else 0.05
-    )
-
-
-def test_stored_runs_of_format_1_can_be_built_on(chips, parts, tmp_path):
-    stored = ROOT / "tests/stored/format1"
-    tuned = cwcn.train(chips / "train.json", start_from=stored / "detection/run", out=tmp_path / "a", overrides=TOY)
-    assert tuned.classes == ["blotch", "disconnection", "scratch"]
-    assert 0 < tpl_quality.check_batches(stored / "quality/run", parts / "new")[0]["p_value"] <= 1
-    added = tpl_quality.add_class(stored / "quality/run", parts / "new", out=tmp_path / "b", overrides=TOY_STEPS)
-    assert added.classes == ["good", "minor_damaged", "damaged"]

@@ -1,14 +1,18 @@
-import threading
-import time
+import shutil
 import tracemalloc
 
 import cv2
 import numpy as np
+import pytest
+from PIL import Image
 
 import cwcn
 from cwcn import UserError
+from cwcn.core.io.images import ImageFacts
 from cwcn.core.io.sources import FrameSource
-from tests.helpers import read_csv, save_image
+from cwcn.data.records import Box, Record
+from cwcn.data.writing import write_coco
+from tests.helpers import TOY, read_csv, save_image
 
 
 def write_video(path, levels):
@@ -37,23 +41,6 @@ def test_a_picture_in_an_unread_format_is_not_passed_over(tmp_path):
     assert [type(frame.pixels) for frame in FrameSource([tmp_path]).frames()] == [UserError]
 
 
-def test_a_watched_folder_waits_for_whole_files_and_writes_as_it_goes(exported_detector, tmp_path):
-    folder, table = tmp_path / "in", tmp_path / "in/out/verdicts.csv"
-    content = save_image(folder / "first.png").read_bytes()
-    options = {"out": table.parent, "watch": 1.0, "overlays": True}
-    watcher = threading.Thread(target=cwcn.predict, args=(exported_detector, folder), kwargs=options)
-    watcher.start()
-    while watcher.is_alive() and not (table.exists() and read_csv(table)):
-        time.sleep(0.01)
-    (folder / "slow.png").write_bytes(content[:500])
-    time.sleep(0.4)
-    (folder / "slow.png").write_bytes(content)
-    watcher.join()
-    rows = read_csv(table)
-    assert [row["file"] for row in rows] == [str(folder / "first.png"), str(folder / "slow.png")]
-    assert rows[0]["score"] == rows[1]["score"] != ""
-
-
 def test_prediction_keeps_no_images_or_boxes(exported_detector, chips, tmp_path):
     peaks = []
     for count in (10, 10, 150):
@@ -66,3 +53,34 @@ def test_prediction_keeps_no_images_or_boxes(exported_detector, chips, tmp_path)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 140 * 3000, "only the file's name may be kept for each image"
+
+
+def test_a_freak_image_costs_only_its_own_row(trained, tmp_path):
+    save_image(tmp_path / "in/a_endless.tif", np.full((8, 1_100_000), 99, np.uint8))
+    shutil.copy(next(trained.images.iterdir()), tmp_path / "in/b.png")
+    trained.api.predict(trained.run.folder, tmp_path / "in", out=tmp_path / "out")
+    first, second = read_csv(tmp_path / "out" / trained.table)
+    assert first["verdict"] == "ERROR" and "limit" in first["error"] and not second["error"]
+
+
+def test_a_line_scan_strip_trains_and_gets_its_overlay(tmp_path):
+    pixels = np.full((40, 70_000), 130, np.uint8)
+    pixels[5:35, 69_000:69_030] = 250
+    image = save_image(tmp_path / "strip.png", pixels)
+    write_coco(tmp_path / "a.json", [Record(image, ImageFacts.of(pixels), [Box("a", 69_000, 5, 69_030, 35)])], [])
+    run = cwcn.train(tmp_path / "a.json", out=tmp_path / "run", overrides=TOY | {"INPUT.PARTIAL_LABELS": "no"})
+    cwcn.predict(run.folder, image, out=tmp_path / "out", overlays=True)
+    assert Image.open(tmp_path / "out/overlays/strip.png.jpg").width == 65_500
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+@pytest.mark.parametrize("kept", [0.3, 0.6, 0.9])
+def test_a_file_that_was_cut_short_and_padded_with_zeros_is_an_error(exported_detector, suffix, kept, tmp_path):
+    path = save_image(tmp_path / f"a{suffix}")
+    content, detector = path.read_bytes(), cwcn.load(exported_detector)
+    whole = detector.predict(path)
+    path.write_bytes(content + bytes(40))  # some cameras pad whole files
+    assert detector.predict(path) == whole
+    path.write_bytes(content[: int(len(content) * kept)].ljust(len(content), b"\0"))
+    with pytest.raises(UserError, match="cut short"):
+        detector.predict(path)

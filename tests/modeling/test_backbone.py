@@ -4,6 +4,7 @@ import torch
 from detectron2.config import get_cfg
 from detectron2.modeling import build_backbone
 
+import cwcn
 from cwcn import UserError, add_cwcn_config
 from cwcn.core.engine.gelu import Gelu, use_fast_gelu
 from cwcn.core.runs.weights import load_whole
@@ -136,3 +137,19 @@ def test_the_fast_gelu_changes_no_value_or_gradient_of_a_timm_network():
         use_fast_gelu(network)
     assert sum(isinstance(layer, Gelu) for layer in network.modules()) == 12
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
+
+
+def test_building_downloads_nothing_and_no_backbone_runs_without_its_weights(monkeypatch):
+    published, fetched = timm.create_model("convnext_atto").state_dict(), []
+    monkeypatch.setattr("cwcn.modeling.pretrained.published_weights", lambda *_: fetched.append(1) or published)
+    cfg = get_cfg()
+    add_cwcn_config(cfg)
+    cfg.MODEL.BACKBONE.NAME = "build_wtconvnext_backbone"
+    asked, run, restored = (build_backbone(cfg) for _ in range(3))
+    assert not fetched
+    cwcn.load_pretrained(asked)
+    restored.load_state_dict(asked.state_dict())
+    for backbone in (asked, run, restored):
+        backbone(torch.zeros(2, 3, 32, 32))
+        assert torch.equal(backbone.network.stem[0].weight, published["stem.0.weight"])
+    assert len(fetched) == 2

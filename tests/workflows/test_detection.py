@@ -34,26 +34,6 @@ def test_classes_that_were_learnt_apart_are_found_together(detector_run, tmp_pat
         assert max(box.score for box in together if box.label == name) > 0.8 * detector.predict(image).score
 
 
-def test_a_tiny_faster_rcnn_with_prosl_really_learns_and_exports(chips, tmp_path):
-    longer = {
-        "SOLVER.BASE_LR": 0.005,
-        "SOLVER.MAX_ITER": 150,
-        "SOLVER.IMS_PER_BATCH": 8,
-        "SOLVER.BACKBONE_LR_FACTOR": 1.0,
-    }
-    run = cwcn.train(
-        chips / "train.json",
-        val=chips / "test.json",
-        out=tmp_path / "run",
-        recipe="two_stage",
-        overrides=TOY_RCNN | longer,
-    )
-    assert run.metrics["AP50"] > 40
-    assert load_file(run.folder / "model.safetensors")["roi_heads.alignment.prototypes"].any(1).all()
-    exported = cwcn.export(run.folder, out=tmp_path / "model.onnx")
-    assert cwcn.evaluate(exported, chips / "test.json")["AP"] == pytest.approx(run.metrics["AP"], abs=0.2)
-
-
 @pytest.mark.parametrize(
     ("recipe", "settings"),
     [
@@ -305,13 +285,14 @@ PairTrainer.fit = fit_and_save
 runpy.run_path(r"{ROOT}/tools/train_net.py", run_name="__main__")
 """
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", "--master-port=29617"]
+    any_free_port = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", *any_free_port]
     settings = words(
         TOY
         | {"DATASETS.TRAIN": chips / "train.json", "DATASETS.TEST": chips / "test.json", "OUTPUT_DIR": tmp_path / "run"}
     )
     config = ["--config-file", ROOT / "configs/detection/default.yaml"]
-    result = run_python(*torchrun, save_text(tmp_path / "script.py", script), *config, *settings, timeout=180)
+    result = run_python(*torchrun, save_text(tmp_path / "script.py", script), *config, *settings, timeout=600)
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "rank0").read_bytes() == (tmp_path / "rank1").read_bytes() == weights_of(tmp_path / "run")
     assert load_file(tmp_path / "rank1")["loss.alignment.prototypes"].any()

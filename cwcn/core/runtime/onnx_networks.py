@@ -18,7 +18,7 @@ from ..runs.header import Header, read_header
 
 METADATA_KEY = "cwcn"
 MAX_MODEL_BYTES = 2 << 30
-_KERNELS_KEPT = 600  # OpenVINO compiles some for each image size, and by default keeps 5,000
+_KERNELS_KEPT = 200  # OpenVINO compiles some for each image size, and by default keeps 5,000
 
 
 def switch_off_telemetry() -> None:

@@ -88,12 +88,12 @@ def _record(frame: Frame, source: FrameSource, results: Results[Any], log: Verdi
         note(f"error: {result}")
         log.write(cells | {"verdict": ERROR, "error": str(result)})
         return
-    name_is_reused = place_of(frame.name) in log.judged
-    log.write(cells | results.cells(result), results.keep(frame, result))
     if results.pictures:
+        name_is_reused = place_of(frame.name) in log.judged
         name = f"{source.short_name(frame)}{f'.{frame.sha256[:8]}' if name_is_reused else ''}.jpg"
         try:
             picture = encode(results.draw(frame.require_pixels(), result), ".jpg")
             write_file(results.folder / results.pictures / name, picture)
         except UserError as error:  # the verdict stands, and so must those that follow
             note(f"warning: {error}")
+    log.write(cells | results.cells(result), results.keep(frame, result))  # last: a frame with a row is done

@@ -13,6 +13,7 @@ from .core.command_line import (
     add_prediction_options,
     add_training_options,
     finish_predicting,
+    is_setting,
     named,
     training_arguments,
     whole_number,
@@ -26,12 +27,15 @@ Options = argparse.Namespace
 def _train(options: Options) -> None:
     from .core.reporting.report import text_table
     from .evaluation.assessment import summarise
+    from .training.report import describe_training
     from .workflows.train import train
 
-    inputs = named(options, "images", "val", "good", "unlabelled", "also", "start_from")
+    if options.data and is_setting(options.data) and len(options.overrides) % 2:  # DATA was left out
+        options.data, options.overrides = None, [options.data, *options.overrides]
+    inputs = named(options, "images", "val", "good", "unlabelled", "also", "start_from", "rules")
     run = train(options.data, **inputs, **training_arguments(options))
     metrics = run.metrics
-    print(f"Trained {', '.join(run.classes)} in {metrics['steps']} steps. The run and its report are in {run.folder}.")
+    print(*describe_training(metrics), f"The run and its report are in {run.folder}.", sep="\n")
     if "AP" in metrics:
         print(*summarise(metrics), sep="\n")
     else:
@@ -47,7 +51,7 @@ def _evaluate(options: Options) -> None:
     from .evaluation.assessment import summarise
     from .workflows.evaluate import evaluate
 
-    arguments = named(options, "images", "good", "out", "flips", "allow_training_images", "overwrite")
+    arguments = named(options, "images", "good", "out", "rules", "flips", "allow_training_images", "overwrite")
     print(*summarise(evaluate(options.model, options.data, **arguments)), sep="\n")
     print(f"Report: {options.out}/report.html")
 
@@ -55,7 +59,7 @@ def _evaluate(options: Options) -> None:
 def _predict(options: Options) -> int:
     from .workflows.predict import predict
 
-    arguments = named(options, "out", "overlays", "labels", "label_count", "watch", "flips", "overwrite")
+    arguments = named(options, "out", "rules", "overlays", "labels", "label_count", "watch", "flips", "overwrite")
     return finish_predicting(predict(options.model, options.paths, **arguments), f"{options.out}/verdicts.csv")
 
 
@@ -76,12 +80,12 @@ def _convert(options: Options) -> None:
 
 
 def _split(options: Options) -> None:
-    from .workflows.split import GOOD_PARTS, split
+    from .workflows.split import GOOD_FILE, split
 
-    arguments = named(options, "out", "images", "shots", "seeds", "all_boxes", "test_share", "overwrite")
+    arguments = named(options, "out", "images", "shots", "seeds", "all_boxes", "test_share", "rules", "overwrite")
     files = split(options.data, **arguments)
     print("Wrote", *files, sep="\n  ")
-    for good in (file for file in files if file.name == GOOD_PARTS):
+    for good in (file for file in files if file.name == GOOD_FILE):
         print(f"To teach the model what good parts look like, train on a draw with --also {good}.")
 
 
@@ -89,7 +93,7 @@ def _calibrate(options: Options) -> None:
     from .evaluation.operating_point import describe_rates
     from .workflows.calibrate import calibrate
 
-    arguments = named(options, "out", "images", "good", "miss_rate", "false_reject_rate", "overwrite")
+    arguments = named(options, "out", "images", "good", "rules", "miss_rate", "false_reject_rate", "overwrite")
     metrics = calibrate(options.run, options.data, **arguments).metrics
     print(*metrics["calibration"]["remarks"], *describe_rates(metrics["parts"]), sep="\n")
     print(f"The calibrated run and its report are in {options.out}.")
@@ -98,8 +102,8 @@ def _calibrate(options: Options) -> None:
 def _export(options: Options) -> None:
     from .workflows.export import export
 
-    path = export(options.run, **named(options, "out", "exact", "check_images", "overwrite"))
-    print(f"Wrote {path}. Its detections match the run's.")
+    path = export(options.run, **named(options, "out", "rules", "exact", "check_images", "overwrite"))
+    print(f"Wrote {path}. Its findings match the run's.")
 
 
 def _benchmark(options: Options) -> None:
@@ -133,6 +137,10 @@ def _add_data(command: Parser, good: bool = True, optional: bool = False) -> Non
         command.add_argument("--good", metavar="DIR", help="a folder of images that are confirmed good")
 
 
+def _add_rules(command: Parser, purpose: str = "in place of the model's own") -> None:
+    command.add_argument("--rules", metavar="FILE", help=f"acceptance rules in YAML, {purpose}")
+
+
 def _add_draws(command: Parser, seeds: list[int]) -> None:
     command.add_argument("--shots", type=whole_number(1), nargs="+", default=[1, 5, 10], metavar="K")
     command.add_argument("--seeds", "--seed", type=whole_number(0), nargs="+", default=seeds, metavar="N")
@@ -152,8 +160,9 @@ def build_commands() -> Commands:
     command.add_argument("--out", metavar="DIR", help="where the sheet goes; default: a new folder in runs/")
     command.add_argument("--overwrite", action="store_true", help="replace an earlier sheet there")
 
-    command = commands.add("train", _train, "train a detector")
-    _add_data(command)
+    command = commands.add("train", _train, "learn from labelled defects, from good parts, or from both")
+    _add_data(command, optional=True)
+    _add_rules(command, "to store in the run; their patterns name parts and scenes")
     command.add_argument("--val", metavar="DATA", help="labelled images to score at the end")
     command.add_argument("--also", metavar="DATA", action="append", default=[], help="more training data; may repeat")
     command.add_argument("--unlabelled", metavar="DIR", help="images with no labels, for self-training")
@@ -163,6 +172,7 @@ def build_commands() -> Commands:
     command = commands.add("evaluate", _evaluate, "score a model on labelled images")
     command.add_argument("model", metavar="MODEL", help=model_help)
     _add_data(command)
+    _add_rules(command)
     add_output(command, "DIR", "the folder for metrics.json, coco_results.json and report.html")
     command.add_argument("--flips", action="store_true", help=flips_help)
     command.add_argument("--allow-training-images", action="store_true", help="score images that it was trained on")
@@ -170,13 +180,15 @@ def build_commands() -> Commands:
     command = commands.add("calibrate", _calibrate, "set the verdict thresholds on held-out parts")
     command.add_argument("run", metavar="RUN")
     _add_data(command, optional=True)
+    _add_rules(command, "to calibrate under, and to store in the new run")
     add_output(command, "RUN2", "the calibrated copy of the run")
     command.add_argument("--miss-rate", type=_share, metavar="R", help="the most bad parts that may pass, such as 2%%")
     command.add_argument("--false-reject-rate", type=_share, metavar="R", help="the most good parts called NG")
 
     command = commands.add("predict", _predict, "give each image a verdict and boxes")
     add_prediction_options(command, "the folder for verdicts.csv and predictions.json")
-    command.add_argument("--overlays", action="store_true", help="also save each image with its boxes")
+    _add_rules(command)
+    command.add_argument("--overlays", action="store_true", help="also save each image with its verdict and findings")
     command.add_argument(
         "--labels", choices=("labelme", "coco"), help="also write the most uncertain images to correct"
     )
@@ -185,6 +197,7 @@ def build_commands() -> Commands:
 
     command = commands.add("export", _export, "write one ONNX file that predicts without torch")
     add_export_options(command)
+    _add_rules(command, "to store in the file, in place of the run's own")
     command.add_argument(
         "--check-images", nargs="+", default=[], metavar="PATH", help="also compare on your own images"
     )
@@ -197,6 +210,7 @@ def build_commands() -> Commands:
     _add_data(command, good=False)
     add_output(command, "DIR", "the folder for the COCO files")
     _add_draws(command, [0])
+    _add_rules(command, "whose patterns name parts and scenes")
     command.add_argument("--test-share", type=_share, default=0.3, metavar="R", help="of the parts; default: 0.3")
 
     command = commands.add("benchmark", _benchmark, "train and score recipes x shots x seeds; run it again to go on")

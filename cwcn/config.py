@@ -52,6 +52,16 @@ def add_cwcn_config(cfg: CfgNode) -> None:
     cfg.MODEL.DENSE = CfgNode()
     cfg.MODEL.DENSE.UNSURE_WEIGHT = 0.5  # of background that may hold defects with no box; see INPUT.PARTIAL_LABELS
 
+    # The good-parts model. It is fitted wherever the data has at least 10 confirmed good images.
+    good = cfg.MODEL.GOOD_PARTS = CfgNode()
+    good.ENABLED = True
+    good.BACKBONE = "vit_small_patch14_dinov2.lvd142m"  # a vision transformer of timm's; it stays frozen
+    good.PRETRAINED = "auto"  # "auto" (from the hub), a weights file, or "" for random weights
+    good.BLOCKS = (4, 8)  # those whose outputs describe a patch, from 1
+    good.PATCHES = 400  # for a picture of 100,000 pixels, and more for a larger one. Raise it for tiny defects
+    good.CENTRES = 600  # of each of the five folds
+    good.STOP_SHARE = 0.0  # of unseen good parts, which sets the default thresholds. 0: 10%, or 15% with labels
+
     cfg.INPUT.SCALE = 0.0  # images are resized by this, in training and in prediction. 0: from the box sizes
     cfg.INPUT.CROP_SIZE = 0  # the side of a training crop, after scaling. 0: from the box sizes
     cfg.INPUT.TILE_SIZE = 1024  # larger images are predicted in overlapping tiles
@@ -66,6 +76,8 @@ def add_cwcn_config(cfg: CfgNode) -> None:
     augment.STITCH = 0.35  # the chance that a crop is joined from two images of one class
 
     cfg.DATASETS.EXCLUDE_CLASSES = ()  # left out of training, as the novel classes are in base training
+    cfg.DATASETS.GOOD = ""  # for tools/train_net.py: a folder of confirmed good images
+    cfg.DATASETS.RULES = ""  # a file of acceptance rules, which the run stores
     cfg.DATASETS.UNLABELLED = ""  # a folder of images for self-training
     self_label = cfg.SOLVER.SELF_LABEL = CfgNode()
     self_label.AT = (0.4, 0.7)  # the shares of the run at which the model labels what has no box
@@ -73,6 +85,9 @@ def add_cwcn_config(cfg: CfgNode) -> None:
     self_label.SHARE = 0.6  # a new box needs this share of its class's usual best score
     self_label.UNLABELLED_SHARE = 0.8  # and this share on an unlabelled image
     self_label.LEAST_SCORE = 0.15
+
+    # At the same points it looks for its false alarms on good parts, which then come this many times as often.
+    cfg.SOLVER.FALSE_ALARM_REPEATS = 4
 
     cfg.TEST.VOTE_IOU = 0.6  # each kept box becomes the weighted mean of those that overlap it this much. 0: off
     cfg.TEST.FLIPS = False  # also predict on the three mirror images: four times the work
@@ -123,6 +138,11 @@ DETECTION_LIMITS = TRAINER_LIMITS | {
     "MODEL.ROI_BOX_HEAD.POOLER_RESOLUTION": whole(1, 56),
     "MODEL.ROI_BOX_HEAD.POOLER_SAMPLING_RATIO": whole(0, 16),
     "MODEL.ROI_BOX_HEAD.BBOX_REG_WEIGHTS": _BOX_WEIGHTS,
+    "MODEL.GOOD_PARTS.BLOCKS": list_of(whole(1, 40), 1),
+    "MODEL.GOOD_PARTS.PATCHES": whole(16, 20_000),
+    "MODEL.GOOD_PARTS.CENTRES": whole(8, 10_000),
+    "MODEL.GOOD_PARTS.STOP_SHARE": number(0, 0.5),
+    "SOLVER.FALSE_ALARM_REPEATS": whole(1, 100),
     "INPUT.SCALE": zero_or(SETTING_LIMITS["scale"]),
     "INPUT.CROP_SIZE": zero_or(whole(64, 4096, ALIGNMENT)),
     "INPUT.TILE_SIZE": SETTING_LIMITS["tile_size"],

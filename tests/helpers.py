@@ -9,17 +9,20 @@ import sys
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
 from cwcn.core.engine.trainer import PairTrainer
 from cwcn.core.io.images import ImageFacts
+from cwcn.core.runtime.picture_check import Picture, measure
 from cwcn.data.records import Box, Record
 from cwcn.data.synthetic import CLASSES, SCENES
 from cwcn.data.writing import write_coco
+from cwcn.deploy.findings import Detection, Findings
 from cwcn.deploy.settings import DetectorSettings
-from cwcn.deploy.verdicts import Detection, Findings, judge
+from cwcn.deploy.verdicts import judge
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -105,10 +108,16 @@ def weights_of(run_folder):
     return (Path(run_folder) / "model.safetensors").read_bytes()
 
 
+def found_in_sharp_picture(boxes, patches=None):
+    """Findings in a 100x100 picture that passes the picture check."""
+    texture = cv2.resize(np.random.default_rng(0).integers(0, 256, (25, 25), np.uint8), (100, 100))
+    return Findings([Detection(*box) for box in boxes], 100, 100, Picture(measure(texture, 255, 1.0)), patches)
+
+
 def predicted(*boxes):
     """A prediction with these (label, score, corners), under the default thresholds."""
     settings = DetectorSettings(["a", "b"], 1.0, 0, 1024, 0.005, 0.5, 0.6, 100, False)
-    return judge(Findings([Detection(*box) for box in boxes], 100, 100), settings)
+    return judge(found_in_sharp_picture(boxes), settings)
 
 
 def main_of(api):

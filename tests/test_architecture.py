@@ -9,7 +9,7 @@ import pytest
 from tests.helpers import ROOT, run_python
 
 # From the bottom up. A part may import itself and the parts on earlier lines of its own list or the core's.
-CORE = ["errors", "lazy limits policy console", "command_line io", "reporting", "runs", "runtime", "engine"]
+CORE = ["errors", "grouping lazy limits policy console", "command_line io", "reporting", "runs", "runtime", "engine"]
 LAYERS = {
     "cwcn.core": CORE,
     "cwcn": ["data modeling deploy", "config evaluation", "networks", "loading", "training", "workflows", "cli"],

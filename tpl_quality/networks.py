@@ -7,6 +7,7 @@ import torch
 from detectron2.config import CfgNode
 
 from cwcn.core.engine.models import load_run_model
+from cwcn.core.policy import MAIN
 from cwcn.core.runs.folder import Run
 from cwcn.core.runtime.loading import Origin
 from cwcn.core.runtime.torch_network import TorchNetwork
@@ -25,4 +26,4 @@ def build_grader(model: QualityClassifier, settings: GraderSettings, origin: Ori
     def explain(image: np.ndarray, label: int) -> np.ndarray:
         return model.heat_map(torch.from_numpy(image), label).cpu().numpy()
 
-    return Grader(TorchNetwork(GradingNetwork(model)), settings, origin, explain)
+    return Grader({MAIN: TorchNetwork(GradingNetwork(model))}, settings, origin, explain)

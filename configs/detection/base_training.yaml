@@ -2,6 +2,7 @@
 _BASE_: default.yaml
 MODEL:
   BACKBONE: {FREEZE_AT: 0}
+  GOOD_PARTS: {ENABLED: false}
   WTCONVNEXT: {FREEZE_DEPTHWISE: false}
 INPUT:
   PARTIAL_LABELS: "no"

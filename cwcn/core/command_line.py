@@ -7,11 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from .. import __version__
-from .console import EXIT_UNREADABLE, guarded
+from .console import EXIT_UNREADABLE, describe_counts, guarded
 from .errors import UserError
 
 _KEY = re.compile(r"[A-Z_]+(\.[A-Z0-9_]+)+")
 _END_OF_LIST = "--key-value"  # a hidden flag that does nothing
+
+
+def is_setting(word: str) -> bool:
+    return word in ("SEED", "OUTPUT_DIR") or bool(_KEY.fullmatch(word))
 
 
 class Parser(argparse.ArgumentParser):
@@ -23,7 +27,7 @@ class Parser(argparse.ArgumentParser):
         takes_overrides = self.get_default("overrides") is not None
         marked: list[str] = []
         for word in words:
-            if takes_overrides and _KEY.fullmatch(word) and marked and not marked[-1].startswith("--"):
+            if takes_overrides and is_setting(word) and marked and not marked[-1].startswith("--"):
                 marked.append(_END_OF_LIST)
             marked.append(word)
         return self.parse_intermixed_args(marked)
@@ -96,8 +100,7 @@ def add_prediction_options(command: Parser, what: str) -> None:
 
 
 def finish_predicting(counts: Mapping[str, int], table: str) -> int:
-    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(counts.items()))
-    print(f"{sum(counts.values())} image(s): {verdicts or 'none came'}. See {table}")
+    print(f"{sum(counts.values())} image(s): {describe_counts(counts)}. See {table}")
     return EXIT_UNREADABLE if counts.get("ERROR") else 0
 
 

@@ -1,6 +1,7 @@
 """The verdict policy of both packages. Each kind of evidence may object to a part, and OK means that none did."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ _GRAVITY = (OK, REVIEW, ERROR, NG)
 
 Outputs = Mapping[str, np.ndarray]  # a network's results, by name
 Network = Callable[[np.ndarray], Outputs]
+Networks = Mapping[str, Network]  # a model's own, by name
+MAIN = "main"
 
 
 class Decision(NamedTuple):
@@ -37,3 +40,35 @@ def require_numbers(outputs: Outputs) -> Outputs:
     for name, values in outputs.items():
         require(np.isfinite(values).all(), f"the model gave {name} that are not numbers; train or export it again")
     return outputs
+
+
+class Photograph(NamedTuple):
+    part: str
+    decision: Decision
+    score: float | None  # None where it could not be judged
+
+
+class PartVerdict(NamedTuple):
+    verdict: str
+    reason: str
+    score: float | None
+    photographs: int
+
+
+def judge_part(photographs: Sequence[Photograph], expected: int) -> PartVerdict:
+    """A part is as bad as its worst photograph, and is not OK while one is missing or unjudged."""
+    worst_first = sorted(photographs, key=lambda photograph: -(photograph.score or 0))
+    objections = [photograph.decision for photograph in worst_first]
+    if len(photographs) < expected:
+        objections.append(Decision(REVIEW, f"only {len(photographs)} of its {expected} photographs came"))
+    return PartVerdict(*decide(objections), worst_first[0].score, len(photographs))
+
+
+def judge_parts(photographs: Iterable[Photograph], expected: int | None) -> dict[str, PartVerdict]:
+    """Without `expected`, each part should have as many photographs as most have."""
+    by_part: dict[str, list[Photograph]] = {}
+    for photograph in photographs:
+        by_part.setdefault(photograph.part, []).append(photograph)
+    counts = Counter(map(len, by_part.values()))
+    expected = expected or max(counts, key=lambda count: (count * counts[count], count), default=1)
+    return {part: judge_part(own, expected) for part, own in by_part.items()}

@@ -9,7 +9,8 @@ import torch
 from detectron2.structures import Boxes, Instances
 
 from ..core.engine.lighting import log_uniform, relight
-from ..core.engine.pairs import IGNORED, ImageCache, Sample, group_indices, pick
+from ..core.engine.pairs import IGNORED, ImageCache, Sample, pick
+from ..core.grouping import group_indices
 from ..core.io.images import PAD_COLOUR, rescale, to_rgb
 from .pairing import Item
 from .records import Record, corner_array
@@ -116,11 +117,14 @@ class CropMapper:
         number, label = self.items[index]
         record, pixels = self.records[number], self._pixels[number]
         extent = np.array(pixels.shape[1::-1])
-        boxes = corner_array(record.boxes) * np.tile(extent / (record.facts.width, record.facts.height), 2)
+        to_scaled = np.tile(extent / (record.facts.width, record.facts.height), 2)
+        boxes = corner_array(record.boxes) * to_scaled
         classes = np.array([IGNORED if b.crowd else self.classes.index(b.label) for b in record.boxes], np.int64)
         focus = None
         if label is not None and (extent.prod() < 2 * self.size**2 or rng.random() > BACKGROUND_CROPS):
             focus = boxes[pick(np.flatnonzero(classes == self.classes.index(label)), rng)]  # type: ignore[arg-type]
+        elif record.false_alarms:
+            focus = corner_array([pick(record.false_alarms, rng)])[0] * to_scaled
         matrix = draw_view(extent, window, focus, self.augmentation, rng)
         view = warp(pixels, matrix, window)
         image = to_rgb(view, self.white_level)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.engine.pairs import group_indices, pick
+from ..core.engine.pairs import pick
+from ..core.grouping import group_indices
 from .records import Record
 
-MOST_GOOD_SHARE = 0.25
+MOST_GOOD_SHARE = float(__import__("os").environ.get("GS", 0.25))
 
 
 class Item(NamedTuple):

@@ -38,6 +38,7 @@ class Record:
     part: str = ""  # the physical part, which several images may show
     image_id: int | str | None = None
     embedded: bytes | None = None  # the image file's content, where only a LabelMe file holds it
+    false_alarms: Sequence[Box] = ()  # of a good part: where the model in training still sees defects
 
     @property
     def defects(self) -> list[Box]:

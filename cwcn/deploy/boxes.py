@@ -39,6 +39,11 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return shared / np.maximum(np.add.outer(area(first), area(second)) - shared, 1e-9)
 
 
+def share_of_smaller(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(M, N): how much of the smaller of two boxes lies in the other."""
+    return intersection(first, second) / np.minimum.outer(area(first), area(second)).clip(1e-9)
+
+
 def suppress(found: Found, overlap: float, vote_overlap: float, most: int) -> Found:
     """Non-maximum suppression within each class. Each kept box then becomes the weighted mean of its near twins."""
     rectangles = np.concatenate([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]], 1).astype(np.float64)

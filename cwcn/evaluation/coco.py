@@ -19,7 +19,7 @@ def coco_results(dataset: Dataset, predictions: Sequence[Prediction]) -> list[di
     return [
         {"image_id": record.image_id, "category_id": ids[label], "bbox": xywh(box), "score": score}
         for record, prediction in zip(dataset.records, predictions, strict=True)
-        for label, score, box in prediction.candidates
+        for label, score, box, _ in prediction.candidates
         if label in ids
     ]
 
@@ -61,7 +61,7 @@ def _precision(records: Sequence[Record], predictions: Sequence[Prediction], cla
             # A region to ignore that names no real class applies to them all.
             for category in [index[box.label]] if box.label in index else index.values():
                 truth.append(_annotation(image, category, box.corners, box.area, iscrowd=int(box.crowd)))
-        for label, score, corners in prediction.candidates:
+        for label, score, corners, _ in prediction.candidates:
             if label in index:
                 found.append(_annotation(image, index[label], corners, None, score=score))
     with contextlib.redirect_stdout(io.StringIO()):

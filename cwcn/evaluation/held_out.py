@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 from ..core.console import note
-from ..core.errors import require
 from ..core.runs.folder import refuse_shared_images
 from ..data.records import Dataset
 
@@ -20,8 +19,8 @@ def check_held_out(dataset: Dataset, classes: Sequence[str], trained: Iterable[s
     shared = sorted(trained.intersection(part_marks(dataset)))
     if shared:  # not an error: two data sets may well number their parts alike
         note(f"warning: {len(shared)} part name(s) also occur in the training data, such as {shared[0]}")
-    require(
-        not dataset.classes or set(dataset.classes) & set(classes),
-        f"{dataset.source} has the classes {', '.join(dataset.classes)}, and the model {', '.join(classes)}; "
-        "classes are matched by name",
-    )
+    if classes and dataset.classes and not set(dataset.classes) & set(classes):
+        note(
+            f"warning: {dataset.source} has the classes {', '.join(dataset.classes)}, and the model "
+            f"{', '.join(classes)}; classes are matched by name, so all count as unseen kinds"
+        )

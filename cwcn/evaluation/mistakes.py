@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.records import Record, corner_array
-from ..deploy.boxes import iou
+from ..deploy.boxes import iou, share_of_smaller
+from ..deploy.findings import UNKNOWN, Detection
 from ..deploy.verdicts import Prediction
 
 MATCH_IOU = 0.3  # loose, since the question is whether the defect was noticed
@@ -14,9 +15,7 @@ MATCH_IOU = 0.3  # loose, since the question is whether the defect was noticed
 
 class Mistake(NamedTuple):
     record: Record
-    label: str
-    box: Sequence[float]
-    score: float  # for a miss, that of the best candidate on the defect
+    finding: Detection  # for a miss, the labelled defect with the best score that was found on it
 
 
 class Mistakes(NamedTuple):
@@ -29,19 +28,25 @@ def find_mistakes(records: Sequence[Record], predictions: Sequence[Prediction], 
     confusion = np.zeros((len(classes) + 1,) * 2, int)
     misses, false_alarms = [], []
     for record, prediction in zip(records, predictions, strict=True):
-        found = np.array([detection.box for detection in prediction.candidates]).reshape(-1, 4)
-        hits = iou(corner_array(record.boxes), found) >= MATCH_IOU  # (boxes, candidates), best candidate first
-        for box, row in zip(record.boxes, hits, strict=True):
+        shown = prediction.defects + prediction.allowed
+        hits, faint_hits = _hits(record, shown), _hits(record, prediction.candidates)
+        for box, row, faint_row in zip(record.boxes, hits, faint_hits, strict=True):
             if box.crowd:
                 continue
-            best = prediction.candidates[row.argmax()] if row.any() else None
-            if best and row.argmax() < len(prediction.defects):
-                confusion[classes.index(box.label), classes.index(best.label)] += 1
-            else:
-                confusion[classes.index(box.label), -1] += 1
-                misses.append(Mistake(record, box.label, box.corners, best.score if best else 0.0))
-        for detection, explained in zip(prediction.defects, hits.any(0), strict=False):
+            confusion[classes.index(box.label), classes.index(shown[row.argmax()].label) if row.any() else -1] += 1
+            if not row.any():
+                score = prediction.candidates[faint_row.argmax()].score if faint_row.any() else 0.0
+                misses.append(Mistake(record, Detection(box.label, score, box.corners)))
+        for finding, explained in zip(prediction.defects, hits.any(0), strict=False):
             if not explained:
-                confusion[-1, classes.index(detection.label)] += 1
-                false_alarms.append(Mistake(record, detection.label, detection.box, detection.score))
-    return Mistakes(confusion, sorted(misses, key=lambda m: m.score), sorted(false_alarms, key=lambda m: -m.score))
+                confusion[-1, classes.index(finding.label)] += 1
+                false_alarms.append(Mistake(record, finding))
+    misses.sort(key=lambda mistake: mistake.finding.score)
+    return Mistakes(confusion, misses, sorted(false_alarms, key=lambda mistake: -mistake.finding.score))
+
+
+def _hits(record: Record, findings: Sequence[Detection]) -> np.ndarray:
+    """(boxes, findings). An unknown finding is made of whole patches, so it need only lie on the defect."""
+    labelled, found = corner_array(record.boxes), np.array([each.box for each in findings]).reshape(-1, 4)
+    is_unknown = np.array([each.label == UNKNOWN for each in findings], bool)
+    return np.where(is_unknown, share_of_smaller(labelled, found), iou(labelled, found)) >= MATCH_IOU

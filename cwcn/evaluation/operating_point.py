@@ -1,42 +1,65 @@
 """Miss and false-reject rates by physical part, and the thresholds that meet wanted rates.
 
-Each photograph is judged alone, and a part counts by its worst one. The rates therefore also bound those of a line
-that takes a single photograph of each part.
+A part counts by the verdict that the line would give it, from all its photographs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.policy import NG, OK, REVIEW, Decision, PartVerdict, Photograph, Thresholds, judge_parts
 from ..core.reporting.rates import describe_rate, errors_allowed, rate, trials_needed
 from ..data.records import Record
+from ..deploy.rules import Rules
 from ..deploy.settings import SCORE_STEP
+from ..deploy.verdicts import Prediction
+from .labelled_parts import part_truths
 
 
 class PartScores(NamedTuple):
-    bad: np.ndarray  # each bad part's lowest score, among the images that show a defect
-    good: np.ndarray  # each good part's highest score
+    bad: np.ndarray  # each bad part's highest score
+    good: np.ndarray  # each good part's
 
 
-def score_parts(records: Sequence[Record], scores: Sequence[float]) -> PartScores:
-    bad: dict[str, float] = {}
-    good: dict[str, float] = {}
-    for record, score in zip(records, scores, strict=True):
-        if record.defects:
-            bad[record.part_key] = min(score, bad.get(record.part_key, score))
-        elif not record.boxes:
-            good[record.part_key] = max(score, good.get(record.part_key, score))
-    return PartScores(np.array(list(bad.values())), np.array([good[part] for part in good if part not in bad]))
+class JudgedParts(NamedTuple):
+    bad: list[PartVerdict]
+    good: list[PartVerdict]
+    everything: list[PartVerdict]  # those too whose labels leave it open
+
+    @property
+    def scores(self) -> PartScores:
+        return PartScores(np.array([part.score for part in self.bad]), np.array([part.score for part in self.good]))
 
 
-def part_rates(parts: PartScores, review: float, ng: float) -> dict[str, Any]:
+def judge_labelled_parts(records: Sequence[Record], predictions: Sequence[Prediction], rules: Rules) -> JudgedParts:
+    photographs = [
+        Photograph(record.part_key, Decision(prediction.verdict, prediction.reason), prediction.score)
+        for record, prediction in zip(records, predictions, strict=True)
+    ]
+    verdicts, truths = judge_parts(photographs, rules.expected_photographs), part_truths(records, rules)
+    bad = [verdicts[part] for part, truth in truths.items() if truth]
+    good = [verdicts[part] for part, truth in truths.items() if truth is False]
+    return JudgedParts(bad, good, list(verdicts.values()))
+
+
+def share_with(verdicts: Collection[str], judged: Sequence[Any]) -> dict[str, Any] | None:
+    """The rate at which parts or images got one of these verdicts."""
+    return rate(sum(each.verdict in verdicts for each in judged), len(judged))
+
+
+def count_verdicts(judged: Sequence[Any]) -> dict[str, int]:
+    return {verdict: sum(each.verdict == verdict for each in judged) for verdict in (OK, REVIEW, NG)}
+
+
+def part_rates(parts: JudgedParts, thresholds: Thresholds) -> dict[str, Any]:
     return {
-        "review_threshold": review,
-        "ng_threshold": ng,
-        "miss": rate(int((parts.bad < review).sum()), len(parts.bad)),
-        "false_reject": rate(int((parts.good >= ng).sum()), len(parts.good)),
-        "good_not_passed": rate(int((parts.good >= review).sum()), len(parts.good)),
+        "review_threshold": thresholds.review,
+        "ng_threshold": thresholds.ng,
+        "verdicts": count_verdicts(parts.everything),
+        "miss": share_with([OK], parts.bad),
+        "false_reject": share_with([NG], parts.good),
+        "good_not_passed": share_with([REVIEW, NG], parts.good),
     }
 
 

@@ -1,6 +1,8 @@
 """Detectron2 adapters for WTConvNeXt, with and without an FPN, and a timm ResNet to compare against."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 
 from detectron2.config import CfgNode
@@ -20,6 +22,19 @@ STAGE_STRIDES = {"stage1": 4, "stage2": 8, "stage3": 16, "stage4": 32}
 STAGES = tuple(STAGE_STRIDES)
 _RESNET_SETTING = "MODEL.TIMM_RESNET.NAME"
 _RESNET_STAGES = {"features_only": True, "out_indices": (1, 2, 3, 4)}
+
+
+_RECORDED: ContextVar[dict[str, Tensor]] = ContextVar("recorded stages")
+
+
+@contextmanager
+def recording_stages() -> Iterator[dict[str, Tensor]]:
+    """Collects all four maps of a backbone that this thread runs. An FPN passes on only its own."""
+    token = _RECORDED.set({})
+    try:
+        yield _RECORDED.get()
+    finally:
+        _RECORDED.reset(token)
 
 
 class StagedBackbone(PretrainedBackbone):
@@ -42,6 +57,7 @@ class StagedBackbone(PretrainedBackbone):
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         features = dict(zip(STAGES, self.stage_maps(images), strict=True))
+        _RECORDED.get({}).update(features)
         return {name: norm(features[name]) for name, norm in self.norms.items()}
 
 

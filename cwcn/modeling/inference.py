@@ -7,8 +7,10 @@ import torch
 from detectron2.modeling.roi_heads.fast_rcnn import fast_rcnn_inference_single_image
 from detectron2.structures import Boxes, ImageList
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torchvision.ops import roi_align
 
+from .backbone import STAGE_STRIDES, recording_stages
 from .dense_head import OneStageDetector
 from .wavelet import WTConv2d
 
@@ -16,7 +18,8 @@ from .wavelet import WTConv2d
 class CandidateNetwork(nn.Module):
     """Maps one image (H, W, 3) in 0-255, with sides that divide by 32, to "boxes" (M, 4), "scores" and "classes" (M,).
 
-    Faster R-CNN gives only the boxes above `score_floor`.
+    "look" (H / 32, W / 32, D) holds the early features, for the picture check. Faster R-CNN gives only the boxes
+    above `score_floor`.
     """
 
     def __init__(self, model: nn.Module, score_floor: float) -> None:
@@ -25,9 +28,15 @@ class CandidateNetwork(nn.Module):
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
         batch = _normalise(self.model, image)
-        if isinstance(self.model, OneStageDetector):
-            return self.model.candidates(batch)
-        return _two_stage_candidates(self.model, batch, self.score_floor)
+        with recording_stages() as stages:
+            if isinstance(self.model, OneStageDetector):
+                outputs = self.model.candidates(batch)
+            else:
+                outputs = _two_stage_candidates(self.model, batch, self.score_floor)
+        if stages:
+            early = [F.avg_pool2d(stages[name], 32 // STAGE_STRIDES[name]) for name in ("stage1", "stage2")]
+            outputs["look"] = torch.cat(early, 1)[0].permute(1, 2, 0)
+        return outputs
 
 
 def _two_stage_candidates(model: Any, batch: Tensor, score_floor: float) -> dict[str, Tensor]:

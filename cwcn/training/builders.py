@@ -17,6 +17,7 @@ def build_loader(
     cfg: CfgNode, records: Sequence[Record], classes: Sequence[str], model_labelled: Sequence[Record] = ()
 ) -> PairLoader:
     records, items = [*records, *model_labelled], make_items(records, model_labelled)
+    items += [item for item in items if records[item.record].false_alarms] * (cfg.SOLVER.FALSE_ALARM_REPEATS - 1)
     augmentation = Augmentation(**{key.lower(): value for key, value in cfg.INPUT.AUGMENT.items()})
     mapper = _mapper(cfg, records, items, classes, augmentation)
     partner = ScenePairing(items, records) if cfg.DATALOADER.PAIRS else None
@@ -46,7 +47,7 @@ def _mapper(
     )
 
 
-def detector_settings(cfg: CfgNode, classes: Sequence[str], **thresholds: Any) -> DetectorSettings:
+def detector_settings(cfg: CfgNode, classes: Sequence[str], **others: Any) -> DetectorSettings:
     return DetectorSettings(
         classes=list(classes),
         scale=cfg.INPUT.SCALE,
@@ -57,5 +58,5 @@ def detector_settings(cfg: CfgNode, classes: Sequence[str], **thresholds: Any) -
         vote_overlap=cfg.TEST.VOTE_IOU,
         most_boxes=cfg.TEST.DETECTIONS_PER_IMAGE,
         flips=cfg.TEST.FLIPS,
-        **thresholds,
+        **others,
     )

@@ -25,6 +25,10 @@ def derive_settings(cfg: CfgNode, records: Sequence[Record], classes: Sequence[s
     model, inputs = cfg.MODEL, cfg.INPUT
     model.ROI_HEADS.NUM_CLASSES = len(classes)
     inputs.WHITE_LEVEL = inputs.WHITE_LEVEL or choose_white_level(record.facts for record in records)
+    if not classes:  # only the picture check has a use for the scale
+        inputs.SCALE = inputs.SCALE or 1.0
+        derive_trainer_settings(cfg, 0)
+        return
     inputs.SCALE = inputs.SCALE or choose_scale(records)
     inputs.CROP_SIZE = inputs.CROP_SIZE or choose_crop_size(records, inputs.SCALE)
     if inputs.PARTIAL_LABELS == "auto":
@@ -72,6 +76,6 @@ def default_thresholds(dataset: Dataset) -> dict[str, float]:
 
     The fewer images the rarest class has, the lower a new defect of it scores.
     """
-    fewest = min(Counter(label for record in dataset.records for label in record.labels).values())
+    fewest = min(Counter(label for record in dataset.records for label in record.labels).values(), default=1)
     ng = float(np.interp(fewest, *NG_THRESHOLD_BY_SHOTS))
     return {"ng_threshold": round(ng, 3), "review_threshold": round(ng / 2, 3)}

@@ -1,5 +1,6 @@
 """Self-training: part of the way through, the model labels defects that have no box, and then learns from them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,7 @@ from detectron2.config import CfgNode
 from detectron2.engine import HookBase
 
 from ..data.records import Box, Record, corner_array
-from ..deploy.boxes import area, intersection
+from ..deploy.boxes import share_of_smaller
 from ..deploy.verdicts import Prediction
 from ..evaluation.assessment import predict_records
 from ..networks import build_detector
@@ -19,12 +20,14 @@ MOST_SHARED = 0.25  # of the smaller box; a new box that overlaps a kept one mor
 MOST_PIXELS = 150_000_000  # looked at in one round, which keeps it to about a minute
 UNLABELLED_FOR_EACH = 10  # the most unlabelled images that are used, for each labelled one
 SHOWS_A_DEFECT = 0.3  # the best score from which an unlabelled image is used at all
+HARDEST_SHARE = 0.25  # of the good parts
 DOUBTFUL = 0.4  # of the bar: on an unlabelled image, a box that reaches only this is neither defect nor background
 
 
 class SelfLabelling(HookBase):
     """At each of SOLVER.SELF_LABEL.AT, labels the `unlabelled` images and, if they are partly labelled, `records`.
 
+    It also marks the good parts on which it raises the strongest false alarms, so that they come more often.
     The new boxes are model-labelled. They last for this run only, and never replace a given box.
     """
 
@@ -37,6 +40,7 @@ class SelfLabelling(HookBase):
         last = cfg.SOLVER.MAX_ITER
         self.steps = {min(round(share * last), last - 1) for share in cfg.SOLVER.SELF_LABEL.AT}
         self.added: dict[int, list[Box]] = {}
+        self.false_alarms: dict[int, list[Box]] = {}
 
     @property
     def box_count(self) -> int:
@@ -49,7 +53,14 @@ class SelfLabelling(HookBase):
     def before_step(self) -> None:
         if self.trainer.iter in self.steps:
             self.added = self._complete_labelled() | self._label_unlabelled()
+            self.false_alarms = self._find_false_alarms()
             self._feed_trainer()
+
+    def _find_false_alarms(self) -> dict[int, list[Box]]:
+        good = [index for index in range(self.given) if not self.records[index].boxes]
+        found = self._predict(good, flipped_pixels=0) if self.cfg.SOLVER.FALSE_ALARM_REPEATS > 1 else {}
+        worst = sorted(found, key=lambda index: -_best(found[index]))[: math.ceil(HARDEST_SHARE * len(found))]
+        return {index: [Box(each.label, *each.box) for each in found[index].candidates[:2]] for index in worst}
 
     def _complete_labelled(self) -> dict[int, list[Box]]:
         settings = self.cfg.SOLVER.SELF_LABEL
@@ -62,7 +73,7 @@ class SelfLabelling(HookBase):
         """Nothing says that these images hold a defect at all, so the bar is higher, and good parts do not set it."""
         settings = self.cfg.SOLVER.SELF_LABEL
         found = self._predict(range(self.given, len(self.records)), MOST_PIXELS / 3)
-        found = {index: prediction for index, prediction in found.items() if prediction.score >= SHOWS_A_DEFECT}
+        found = {index: prediction for index, prediction in found.items() if _best(prediction) >= SHOWS_A_DEFECT}
         bars = class_bars(list(found.values()), self.classes, settings.UNLABELLED_SHARE, settings.LEAST_SCORE)
         return {
             index: new_boxes(self.records[index], prediction, bars) + doubtful_boxes(prediction, bars)
@@ -82,16 +93,28 @@ class SelfLabelling(HookBase):
         return dict(zip(indices, predictions, strict=False))
 
     def _feed_trainer(self) -> None:
-        records = [replace(record, boxes=record.boxes + self.added.get(i, [])) for i, record in enumerate(self.records)]
+        records = [
+            replace(
+                record, boxes=record.boxes + self.added.get(index, []), false_alarms=self.false_alarms.get(index, ())
+            )
+            for index, record in enumerate(self.records)
+        ]
         model_labelled = [record for record in records[self.given :] if record.defects]
         self.trainer.use_loader(build_loader(self.cfg, records[: self.given], self.classes, model_labelled))
 
     def state_dict(self) -> dict[str, Any]:
-        return {str(index): [list(box) for box in boxes] for index, boxes in self.added.items()}
+        both = self.added | self.false_alarms  # no image has both: a good part gains no boxes
+        return {str(index): [list(box) for box in boxes] for index, boxes in both.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.added = {int(index): [Box(*box) for box in boxes] for index, boxes in state.items()}
+        for key, boxes in state.items():
+            is_good_part = int(key) < self.given and not self.records[int(key)].boxes
+            (self.false_alarms if is_good_part else self.added)[int(key)] = [Box(*box) for box in boxes]
         self._feed_trainer()
+
+
+def _best(prediction: Prediction) -> float:
+    return prediction.candidates[0].score if prediction.candidates else 0.0
 
 
 def class_bars(
@@ -100,7 +123,7 @@ def class_bars(
     """The score that a new box needs. Each class has its own, since a rare or faint class scores lower everywhere."""
 
     def bar(label: str) -> float:
-        leading = [p.score for p in predictions if p.candidates and p.candidates[0].label == label]
+        leading = [_best(p) for p in predictions if p.candidates and p.candidates[0].label == label]
         return max(least, share * float(np.median(leading))) if leading else 1.0
 
     return {label: bar(label) for label in classes}
@@ -109,10 +132,10 @@ def class_bars(
 def new_boxes(record: Record, prediction: Prediction, bars: dict[str, float]) -> list[Box]:
     """Confident boxes clear of the given ones. A labelled image only gains boxes of the classes that it has."""
     added: list[Box] = []
-    for label, score, corners in prediction.candidates:
+    for label, score, corners, _ in prediction.candidates:
         if score >= bars[label] and (not record.labels or label in record.labels):
             box, kept = np.array([corners]), corner_array(record.boxes + added)
-            if (intersection(box, kept)[0] <= MOST_SHARED * np.minimum(area(box), area(kept))).all():
+            if (share_of_smaller(box, kept) <= MOST_SHARED).all():
                 added.append(Box(label, *corners))
     return added
 
@@ -121,6 +144,6 @@ def doubtful_boxes(prediction: Prediction, bars: dict[str, float]) -> list[Box]:
     """Regions to ignore. As background, they would teach the model to miss what it already finds hard."""
     return [
         Box(label, *corners, crowd=True)
-        for label, score, corners in prediction.candidates
+        for label, score, corners, _ in prediction.candidates
         if DOUBTFUL * bars[label] <= score < bars[label]
     ]

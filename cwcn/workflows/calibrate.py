@@ -9,10 +9,12 @@ from ..core.reporting.report import REPORT
 from ..core.runs.folder import Run
 from ..core.runs.writer import RunContents, RunWriter
 from ..data.reading import read_dataset, read_good
-from ..deploy.settings import TASK, DetectorSettings
+from ..deploy.rules_file import RulesLike
+from ..deploy.settings import SCORE_STEP, TASK, DetectorSettings
 from ..evaluation.assessment import Assessment
 from ..evaluation.held_out import check_held_out
-from ..evaluation.operating_point import choose_thresholds, score_parts, shortfalls
+from ..evaluation.labelled_parts import part_truths, with_names
+from ..evaluation.operating_point import choose_thresholds, shortfalls
 from ..loading import load
 
 DEFAULT_RATE = 0.05
@@ -25,6 +27,7 @@ def calibrate(
     out: PathLike,
     images: PathLike | None = None,
     good: PathLike | None = None,
+    rules: RulesLike | None = None,
     miss_rate: float | None = None,
     false_reject_rate: float | None = None,
     overwrite: bool = False,
@@ -35,10 +38,11 @@ def calibrate(
     require(data or good, "give held-out parts: labelled DATA, or --good DIR, or both")
     source = Run.open(run, TASK)
     dataset = read_dataset(data, images, good, "val") if data else read_good(Path(good or ""))
-    data = dataset.source
-    detector = load(run)
+    detector = load(run, rules=rules)
+    data, dataset = dataset.source, with_names(dataset, detector.settings.acceptance)
     check_held_out(dataset, source.classes, source.manifest["training_images"])
-    has_bad, has_good = (len(kind) > 0 for kind in score_parts(dataset.records, [0.0] * len(dataset.records)))
+    truths = part_truths(dataset.records, detector.settings.acceptance).values()
+    has_bad, has_good = True in truths, False in truths
     if miss_rate is None and false_reject_rate is None:
         miss_rate, false_reject_rate = DEFAULT_RATE if has_bad else None, DEFAULT_RATE if has_good else None
     require(
@@ -48,11 +52,11 @@ def calibrate(
     require(has_good or false_reject_rate is None, f"{data} holds no good parts; add --good DIR, or use --miss-rate")
     files = {name: source.file(name).read_bytes() for name in source.manifest["files"]}
     with RunWriter(out, TASK, source.manifest["settings"], files, [source.folder], overwrite=overwrite) as writer:
-        before = Assessment.of(detector, dataset)
+        before = _with_wider_picture_limits(Assessment.of(detector, dataset))
         settings = _calibrated_settings(before, miss_rate, false_reject_rate)
         after = before.under(settings)
         remarks = [f"OK below a score of {settings.review_threshold:.3f}, NG from {settings.ng_threshold:.3f}."]
-        remarks += shortfalls(before.parts, miss_rate, false_reject_rate)
+        remarks += shortfalls(before.parts.scores, miss_rate, false_reject_rate)
         wanted_rates = {"miss_rate": miss_rate, "false_reject_rate": false_reject_rate, "remarks": remarks}
         metrics = {**after.metrics, "calibration": wanted_rates}
         documents = {REPORT: after.report(f"{out}, calibrated on {data}", *remarks).html()}
@@ -61,13 +65,21 @@ def calibrate(
         )
 
 
+def _with_wider_picture_limits(assessment: Assessment) -> Assessment:
+    """Labelled pictures are true pictures of the product, also in a light that training did not show."""
+    pictures = [prediction.findings.picture for prediction in assessment.predictions]
+    limits = assessment.settings.picture_limits.widened(pictures)
+    return assessment.under(replace(assessment.settings, picture=asdict(limits)))
+
+
 def _calibrated_settings(
     before: Assessment, miss_rate: float | None, false_reject_rate: float | None
 ) -> DetectorSettings:
-    old, (review, ng) = before.settings, choose_thresholds(before.parts, miss_rate, false_reject_rate)
+    old, (review, ng) = before.settings, choose_thresholds(before.parts.scores, miss_rate, false_reject_rate)
     if not len(before.parts.good):  # with nothing to set it by, the NG threshold only ever moves up
         ng = max(ng, old.ng_threshold)
     if not len(before.parts.bad):  # and a few good parts are no reason to pass more
         review = min(review, old.review_threshold)
+    review, ng = min(review, 1.0), min(ng, 1 + SCORE_STEP)  # higher scores are those of a class's own threshold
     digests = sorted({record.facts.digest for record in before.dataset.records})
     return replace(old, review_threshold=review, ng_threshold=ng, calibrated=True, calibration_images=digests)

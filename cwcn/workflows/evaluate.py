@@ -9,9 +9,11 @@ from ..core.runs.folder import METRICS
 from ..core.runs.writer import COCO_RESULTS
 from ..data.reading import read_dataset
 from ..data.records import Dataset
+from ..deploy.rules_file import RulesLike
 from ..evaluation.assessment import Assessment
 from ..evaluation.coco import coco_results
 from ..evaluation.held_out import check_held_out
+from ..evaluation.labelled_parts import with_names
 from ..loading import load
 
 _OUTPUTS = (REPORT_OUTPUT, Output(METRICS, rb'"AP_by_class"'), Output(COCO_RESULTS))
@@ -24,14 +26,16 @@ def evaluate(
     images: PathLike | None = None,
     good: PathLike | None = None,
     out: PathLike | None = None,
+    rules: RulesLike | None = None,
     flips: bool = False,
     allow_training_images: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Score a run folder or an exported file. With `out`, also write the metrics, the COCO results and a report."""
     folder = claim_folder(out, _OUTPUTS, overwrite) if out else None
+    detector = load(model, flips=flips, rules=rules)
     dataset = data if isinstance(data, Dataset) else read_dataset(data, images, good, "test")
-    detector = load(model, flips=flips)
+    dataset = with_names(dataset, detector.settings.acceptance)
     check_held_out(dataset, detector.settings.classes, [] if allow_training_images else detector.origin.training_images)
     assessment = Assessment.of(detector, dataset)
     if folder:

@@ -64,11 +64,11 @@ class LabellingQueue:
             entry, content = read_json(self._spool / f"{key}.json"), read_bytes(self._spool / key)
             image = folder / f"{rank:05d}_{entry['name']}"
             write_file(image, content)
-            boxes = [Box(label, *corners) for label, _, corners in entry["boxes"]]
+            boxes = [Box(label, *corners) for label, _, corners, _ in entry["boxes"]]
             records.append(Record(image, ImageFacts.of(decode(content, image)[0]), boxes))
         if self.form == "labelme":
             for record in records:
                 write_labelme(record)
         elif records:
-            write_coco(folder / "labels.json", records, self.settings.classes)
+            write_coco(folder / "labels.json", records, self.settings.labels)
         shutil.rmtree(self._spool, ignore_errors=True)

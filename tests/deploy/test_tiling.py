@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cwcn.core.policy import MAIN
 from cwcn.deploy.boxes import Found, suppress
 from cwcn.deploy.detector import Detector
 from cwcn.deploy.settings import DetectorSettings
@@ -20,7 +21,7 @@ def blob_finder(image):
 
 def detect(image, tile_size=256, scale=1.0, flips=False):
     settings = DetectorSettings(["defect"], scale, 0, tile_size, 0.01, 0.5, 0.6, 100, flips)
-    return sorted(found.box for found in Detector(blob_finder, settings).predict(image).candidates)
+    return sorted(found.box for found in Detector({MAIN: blob_finder}, settings).predict(image).candidates)
 
 
 @given(st.integers(1, 3000), st.integers(1, 3000), st.sampled_from([192, 512, 1024]))

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cwcn.core.engine.pairs import group_indices, pick
+from cwcn.core.engine.pairs import pick
+from cwcn.core.grouping import group_indices
 
 from .folders import Example
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cwcn.core.engine.pairs import group_indices
 from cwcn.core.errors import require
+from cwcn.core.grouping import group_indices
 from cwcn.core.io.images import ImageFacts, encode, resize
 
 from .folders import Example

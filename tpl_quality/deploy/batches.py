@@ -16,11 +16,23 @@ from .grader import GraderSettings
 BATCH = 8
 
 
+def in_batches(images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    stream = iter(images)
+    while batch := list(itertools.islice(stream, BATCH)):
+        yield np.stack(batch)
+
+
+def prepare_all(settings: GraderSettings, examples: Sequence[Example]) -> Iterator[np.ndarray]:
+    results = map_ahead(lambda example: settings.prepare(example.pixels(), example.name), examples)
+    for _, image in progress_bar(results, "looking at images", total=len(examples)):
+        if isinstance(image, UserError):
+            raise image
+        yield image
+
+
 def run_prepared(network: Network, images: Iterable[np.ndarray]) -> Outputs:
     """Each of the network's outputs, over all the images."""
-    stream, outputs = iter(images), []
-    while batch := list(itertools.islice(stream, BATCH)):
-        outputs.append(network(np.stack(batch)))
+    outputs = list(map(network, in_batches(images)))
     return {name: np.concatenate([part[name] for part in outputs]) for name in outputs[0]}
 
 
@@ -28,11 +40,4 @@ def run_network(
     network: Network, settings: GraderSettings, examples: Sequence[Example], mirrored: tuple[int, ...] = ()
 ) -> Outputs:
     """`mirrored` names the image axes to flip."""
-
-    def prepared() -> Iterator[np.ndarray]:
-        for _, image in map_ahead(lambda example: settings.prepare(example.pixels(), example.name), examples):
-            if isinstance(image, UserError):
-                raise image
-            yield np.flip(image, mirrored)
-
-    return run_prepared(network, progress_bar(prepared(), "looking at images", total=len(examples)))
+    return run_prepared(network, (np.flip(image, mirrored) for image in prepare_all(settings, examples)))

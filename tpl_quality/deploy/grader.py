@@ -1,15 +1,18 @@
 """The predictor. Its steps before and after the network are the same for a run folder and an exported file."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from cwcn.core.errors import require
 from cwcn.core.io.images import ImageLike, image_name, read_image, resize, to_rgb, white_level_for
 from cwcn.core.limits import SHARE, SWITCH, TEXT, above, check_limits, list_of, number, whole
-from cwcn.core.policy import NG, REVIEW, Decision, Network, Outputs, decide, require_numbers
+from cwcn.core.policy import NG, REVIEW, Decision, Networks, decide, require_numbers
 from cwcn.core.runtime.loading import Origin, Predictor
+from cwcn.core.runtime.picture_check import Picture, PictureLimits, measure
 
 TASK = "quality"
 
@@ -37,10 +40,16 @@ class GraderSettings:
     temperature: float = 1.0
     usual_distance: float = 1e30  # an image farther than this from every class is unusual
     calibrated: bool = False
+    picture: dict[str, Any] = field(default_factory=dict)  # the limits of the picture check, as they are stored
 
     def __post_init__(self) -> None:
         check_limits(vars(self), SETTING_LIMITS)
         require(set(self.good_classes) <= set(self.classes), "good_classes must be among the classes")
+        _ = self.picture_limits  # it checks its own values
+
+    @cached_property
+    def picture_limits(self) -> PictureLimits:
+        return PictureLimits(**self.picture)
 
     def prepare(self, pixels: np.ndarray, name: object) -> np.ndarray:
         return to_rgb(resize(pixels, self.size, self.size), white_level_for(pixels, self.white_level, name))
@@ -51,8 +60,14 @@ class Grade:
     label: str
     confidence: float
     verdict: str  # OK, NG or REVIEW
-    reason: str  # for REVIEW: "unusual" or "low confidence"
+    reason: str  # for REVIEW: what is wrong with the picture, "unusual" or "low confidence"
     probabilities: dict[str, float]
+    picture: Picture | None = field(default=None, repr=False)
+
+
+def picture_of(prepared: np.ndarray) -> Picture:
+    """Measured as the network gets it."""
+    return Picture(measure(prepared.round().astype(np.uint8), 255, scale=1.0))
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -65,26 +80,29 @@ class Grader(Predictor[GraderSettings, Grade]):
 
     def __init__(
         self,
-        network: Network,
+        networks: Networks,
         settings: GraderSettings,
         origin: Origin | None = None,
         explain: Callable[[np.ndarray, int], np.ndarray] | None = None,
     ) -> None:
-        super().__init__(network, settings, origin)
+        super().__init__(networks, settings, origin)
         self._explain = explain
 
     def predict_pixels(self, pixels: np.ndarray, name: object) -> Grade:
-        return self.grades(self.network(self.settings.prepare(pixels, name)[None]))[0]
+        return self.grades(self.settings.prepare(pixels, name)[None])[0]
 
-    def grades(self, outputs: Outputs) -> list[Grade]:
-        require_numbers(outputs)
-        return list(map(self.judge, outputs["logits"], outputs["distances"]))
+    def grades(self, prepared: np.ndarray) -> list[Grade]:
+        """Of images (N, S, S, 3)."""
+        outputs = require_numbers(self.network(prepared))
+        return list(map(self.judge, outputs["logits"], outputs["distances"], map(picture_of, prepared)))
 
-    def judge(self, logits: np.ndarray, distance: float) -> Grade:
+    def judge(self, logits: np.ndarray, distance: float, picture: Picture | None = None) -> Grade:
         settings = self.settings
         probabilities = softmax(logits.astype(float) / settings.temperature).round(5)
         label, confidence = settings.classes[logits.argmax()], float(probabilities.max())
         objections = []
+        if picture and (fault := settings.picture_limits.fault(picture)):
+            objections.append(Decision(REVIEW, fault))
         if distance > settings.usual_distance:
             objections.append(Decision(REVIEW, "unusual"))
         if confidence < settings.review_below:
@@ -92,7 +110,7 @@ class Grader(Predictor[GraderSettings, Grade]):
         if not objections and label not in settings.good_classes:  # a class that is in doubt condemns nothing
             objections.append(Decision(NG, ""))
         by_class = dict(zip(settings.classes, probabilities.tolist(), strict=True))
-        return Grade(label, confidence, *decide(objections), by_class)
+        return Grade(label, confidence, *decide(objections), by_class, picture)
 
     @property
     def can_explain(self) -> bool:

@@ -13,7 +13,7 @@ from cwcn.core.reporting.rates import describe_rate, rate
 from cwcn.core.reporting.report import Report
 
 from ..data.folders import Example, digest_of
-from ..deploy.batches import run_network
+from ..deploy.batches import in_batches, prepare_all
 from ..deploy.grader import Grade, Grader
 
 PICTURES_SHOWN = 12
@@ -52,8 +52,8 @@ class Assessment:
 
     @classmethod
     def of(cls, grader: Grader, examples: Sequence[Example], fewest_classes: int = 2) -> "Assessment":
-        outputs = run_network(grader.network, grader.settings, examples)
-        return cls(grader, examples, grader.grades(outputs), fewest_classes)
+        batches = in_batches(prepare_all(grader.settings, examples))
+        return cls(grader, examples, [grade for batch in batches for grade in grader.grades(batch)], fewest_classes)
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -89,7 +89,7 @@ class Assessment:
 
     def report(self, title: str, *remarks: str) -> Report:
         first, *rest = summarise(self.metrics)
-        report = Report(title, first, *remarks, *rest)
+        report = Report(title, first, self.grader.describe(), *remarks, *rest)
         self.add_to(report)
         return report
 

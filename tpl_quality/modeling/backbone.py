@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 import torch
 from detectron2.config import CfgNode
@@ -10,10 +9,9 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, Backbone
 from torch import Tensor, nn
 
-from cwcn.core.engine.backbones import PretrainedBackbone, WeightSource, create_timm_model, published_weights
+from cwcn.core.engine.backbones import PretrainedBackbone, create_timm_model, timm_weights
 from cwcn.core.engine.gelu import use_fast_gelu
 from cwcn.core.errors import require
-from cwcn.core.runs.weights import load_whole, read_weights
 
 SETTING = "QUALITY.NETWORK.PRETRAINED"
 NOVELTY_STAGES = (2, 3, 4)
@@ -29,12 +27,7 @@ class TimmStages(PretrainedBackbone):
         maps = {"features_only": True, "out_indices": tuple(stage - 5 for stage in sorted(set(stages)))}
         network = create_timm_model(name, "QUALITY.NETWORK.BACKBONE", **maps)
         use_fast_gelu(network)
-        start: WeightSource | None = None
-        if pretrained == "auto":
-            start = partial(published_weights, name, SETTING, **maps)
-        elif pretrained:
-            start = partial(_file_weights, list(network.state_dict()), name, Path(pretrained))
-        super().__init__(network, start)
+        super().__init__(network, partial(timm_weights, name, pretrained, SETTING, **maps) if pretrained else None)
         self._out_features = [f"stage{stage}" for stage in sorted(set(stages))]
         self._out_feature_channels = dict(zip(self._out_features, network.feature_info.channels(), strict=True))
         self._out_feature_strides = dict(zip(self._out_features, network.feature_info.reduction(), strict=True))
@@ -44,15 +37,6 @@ class TimmStages(PretrainedBackbone):
         if getattr(getattr(self.network, "output_fmt", None), "value", None) == "NHWC":
             maps = [features.permute(0, 3, 1, 2) for features in maps]
         return dict(zip(self._out_features, maps, strict=True))
-
-
-def _file_weights(wanted: Sequence[str], name: str, path: Path) -> dict[str, Tensor]:
-    """The file holds the whole timm model; the feature wrapper has dropped its head and flattened some names."""
-    whole = create_timm_model(name, SETTING)
-    load_whole(whole, read_weights(path), path)
-    state = {key.replace("_", "."): value for key, value in whole.state_dict().items()}
-    keys = {key: key.removeprefix("model.").replace("_", ".") for key in wanted}
-    return {key: state[plain] for key, plain in keys.items() if plain in state}
 
 
 @BACKBONE_REGISTRY.register()

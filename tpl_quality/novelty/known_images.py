@@ -9,7 +9,7 @@ from detectron2.config import CfgNode
 
 from cwcn.core.engine.backbones import load_pretrained
 from cwcn.core.engine.models import seeded
-from cwcn.core.engine.pairs import group_indices
+from cwcn.core.grouping import group_indices
 from cwcn.core.runs.folder import Run
 from cwcn.core.runs.weights import load_whole, read_weights, serialise
 from cwcn.core.runtime.hardware import channels_last

@@ -1,7 +1,7 @@
 """What train, add-class and adapt share, as the one training job sees it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from detectron2.config import CfgNode
@@ -17,12 +17,14 @@ from cwcn.core.errors import require
 from cwcn.core.io.images import white_level_for
 from cwcn.core.reporting.report import REPORT, Report
 from cwcn.core.runs.folder import Run, refuse_shared_images
+from cwcn.core.runtime.picture_check import fit_limits, without_accidents
 
 from ..config import add_quality_config
 from ..data.folders import Example, class_counts, digest_of, require_known
 from ..data.pairing import make_epoch, same_image
 from ..data.sample import CALIBRATION, REHEARSAL, bounded, hold_out, pack, without
-from ..deploy.grader import TASK, Grader
+from ..deploy.batches import prepare_all
+from ..deploy.grader import TASK, Grader, picture_of
 from ..evaluation.assessment import Assessment, recall_table
 from ..loading import GRADER
 from ..modeling.classifier import QualityClassifier
@@ -124,6 +126,10 @@ class GraderJob(TrainingJob[QualityClassifier, Grader]):
         unlabelled = [example for example in self.images.partners if example.label is None]
         unlabelled = bounded(unlabelled, cfg.QUALITY.SAMPLE.REHEARSAL, cfg.SEED)
         settings, shortfall = fit_confidence(model, self.settings, known, self.calibration, unlabelled)
+        pictures = list(map(picture_of, prepare_all(settings, [*self.rehearsal, *unlabelled])))
+        settings = replace(
+            settings, picture=asdict(fit_limits([each.measures for each in without_accidents(pictures)]))
+        )
 
         remarks = [f"Trained on {sum(counts.values())} images of {', '.join(self.classes)}."]
         remarks += [] if settings.good_classes else [self._no_good_class()]

@@ -10,8 +10,8 @@ import numpy as np
 
 from cwcn.core.engine.benchmark_cache import BenchmarkCache
 from cwcn.core.engine.config import Request
-from cwcn.core.engine.pairs import group_indices
 from cwcn.core.errors import require
+from cwcn.core.grouping import group_indices
 from cwcn.core.io.files import PathLike
 from cwcn.core.runs.folder import Run
 from cwcn.core.runtime.torch_network import TorchNetwork

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from cwcn.core.io.files import PathLike
-from cwcn.core.policy import Network
+from cwcn.core.policy import MAIN, Networks
 from cwcn.core.runs.folder import Run
 from cwcn.core.runs.header import read_settings
-from cwcn.core.runtime.export import Exportable, export_run
+from cwcn.core.runtime.export import Exportable, Traceable, export_run
 from cwcn.core.runtime.torch_network import TorchNetwork
 
 from ..data.sample import REHEARSAL, bounded, unpack
@@ -34,12 +34,13 @@ def _describe(run: Run) -> Exportable:
     examples = bounded(unpack(run.file(REHEARSAL)), 5, seed=0)
     expected = run_network(TorchNetwork(module), settings, examples)
 
-    def agrees(network: Network, exactly: bool) -> bool:
-        actual = run_network(network, settings, examples)
+    def agrees(networks: Networks, exactly: bool) -> bool:
+        actual = run_network(networks[MAIN], settings, examples)
         if exactly:
             return all(np.allclose(actual[name], expected[name], TOLERANCE, TOLERANCE) for name in expected)
         ours, theirs = (softmax(outputs["logits"] / settings.temperature) for outputs in (actual, expected))
         moved = np.abs(actual["distances"] - expected["distances"]) / settings.usual_distance
         return bool(max(np.abs(ours - theirs).max(), moved.max()) <= FAST_TOLERANCE)
 
-    return Exportable(module, np.zeros((1, settings.size, settings.size, 3), np.float32), {0: "images"}, agrees)
+    example = np.zeros((1, settings.size, settings.size, 3), np.float32)
+    return Exportable(settings, {MAIN: Traceable(module, example, {0: "images"})}, agrees)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from detectron2.modeling import Backbone
 from torch import Tensor, nn
 
 from ..errors import UserError, first_line, require
-from ..runs.weights import load_whole
+from ..runs.weights import load_whole, read_weights
 
 WeightSource = Callable[[], Mapping[str, Tensor]]
 
@@ -66,8 +67,15 @@ def create_timm_model(name: str, setting: str, **arguments: Any) -> Any:
         raise UserError(f"{setting}: {name} cannot be used here ({first_line(error)[:90]})") from error
 
 
+def timm_weights(name: str, source: str, setting: str, **arguments: Any) -> dict[str, Tensor]:
+    """The state of `create_timm_model(name, setting, **arguments)`, from the hub ("auto") or from a weights file."""
+    if source == "auto":
+        return published_weights(name, setting, **arguments)
+    overlay = {"state_dict": read_weights(Path(source))}
+    return create_timm_model(name, setting, pretrained=True, pretrained_cfg_overlay=overlay, **arguments).state_dict()
+
+
 def published_weights(name: str, setting: str, **arguments: Any) -> dict[str, Tensor]:
-    """The state of `create_timm_model(name, setting, **arguments)` with its weights from the hub."""
     import timm
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)

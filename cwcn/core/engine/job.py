@@ -80,8 +80,7 @@ class TrainingJob(ABC, Generic[Model, Judge]):
         """`metrics` holds what training and `finish` measured."""
 
     def run(self, resume: bool = False, overwrite: bool = False) -> Run:
-        # Before the folder is touched, since either may still refuse the settings.
-        model, loader = self.build_model(), self.build_loader()
+        model = self.build_model()  # before the folder is touched, since this may still refuse the settings
         is_main = comm.is_main_process()
         writer = RunWriter(
             self.cfg.OUTPUT_DIR,
@@ -100,7 +99,7 @@ class TrainingJob(ABC, Generic[Model, Judge]):
                 with seeded(self.cfg.SEED):
                     wrapped = self.wrap(model).to(self.cfg.MODEL.DEVICE)
                 score = partial(self.running_scores, model)
-                result = PairTrainer(self.cfg, wrapped, loader, writer.checkpoints, hooks, score).fit()
+                result = PairTrainer(self.cfg, wrapped, self.build_loader(), writer.checkpoints, hooks, score).fit()
             if not is_main:
                 return Run(writer.folder, {})
             finished = self.finish(model.eval(), hooks)

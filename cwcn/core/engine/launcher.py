@@ -32,7 +32,6 @@ class Launcher:
             require(tests, "--eval-only needs DATASETS.TEST: a registered name, or a path")
             tell_unused(request, self.evaluation_keys)
         else:
-            require(cfg.DATASETS.TRAIN, "set DATASETS.TRAIN to a registered name, or to a path")
             first = tests.pop(0) if tests else None
             run = self.make_job(request, first).run(resume, overwrite)
             if comm.is_main_process():

@@ -1,6 +1,6 @@
 """The pair loader. A batch depends only on the seed and the step, so a resumed run sees the same samples."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +10,6 @@ from torch.utils.data import DataLoader, Dataset
 from ..errors import require
 
 T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
 Sample = dict[str, Any]
 PairingRule = Callable[[int, np.random.Generator], int]
 Mapper = Callable[[int, np.random.Generator], Sample]
@@ -34,9 +33,7 @@ class PairLoader(Dataset[list[Sample]]):
     ) -> None:
         self.epoch, self.partner, self.mapper, self.seed = epoch, partner, mapper, seed
         self.rank, self.processes = comm.get_rank(), comm.get_world_size()
-        unit = self.processes * (2 if partner else 1)
-        require(batch_size % unit == 0, f"SOLVER.IMS_PER_BATCH must be a multiple of {unit}; got {batch_size}")
-        self.draws = batch_size // unit
+        self.draws = draws_a_step(batch_size, paired=partner is not None)
         self._order: tuple[int, np.ndarray] = (-1, np.empty(0))
 
     def __getitem__(self, step: int) -> list[Sample]:
@@ -60,15 +57,15 @@ class PairLoader(Dataset[list[Sample]]):
         return iter(DataLoader(self, batch_size=None, sampler=steps, num_workers=workers, collate_fn=list))
 
 
+def draws_a_step(batch_size: int, paired: bool) -> int:
+    """The A-side samples of each process."""
+    unit = comm.get_world_size() * (2 if paired else 1)
+    require(batch_size % unit == 0, f"SOLVER.IMS_PER_BATCH must be a multiple of {unit}; got {batch_size}")
+    return batch_size // unit
+
+
 def pick(options: Sequence[T], rng: np.random.Generator) -> T:
     return options[int(rng.integers(len(options)))]
-
-
-def group_indices(keys: Sequence[K]) -> dict[K, list[int]]:
-    groups: dict[K, list[int]] = {}
-    for index, key in enumerate(keys):
-        groups.setdefault(key, []).append(index)
-    return groups
 
 
 class ImageCache:

@@ -3,10 +3,12 @@
 import re
 
 from detectron2.config import CfgNode
+from detectron2.utils import comm
 
 from ..errors import require
 from ..limits import SHARE, Limit, above, below, list_of, number, one_of, whole
 from ..runtime.hardware import choose_device, choose_precision
+from .pairs import draws_a_step
 
 
 def add_trainer_config(cfg: CfgNode) -> None:
@@ -62,8 +64,8 @@ def derive_trainer_settings(cfg: CfgNode, epoch_size: int) -> None:
     fewest, most = solver.ITER_RANGE
     require(fewest <= most, f"SOLVER.ITER_RANGE is {solver.ITER_RANGE}, and must give the smaller number first")
     require(solver.MOMENTUM or not solver.NESTEROV, "SOLVER.NESTEROV needs a SOLVER.MOMENTUM above 0")
+    per_step = draws_a_step(solver.IMS_PER_BATCH, cfg.DATALOADER.PAIRS) * comm.get_world_size()
     if not solver.MAX_ITER:
-        per_step = solver.IMS_PER_BATCH / (2 if cfg.DATALOADER.PAIRS else 1)
         solver.MAX_ITER = min(max(round(solver.EPOCHS * epoch_size / per_step), fewest), most)
     if solver.WARMUP_ITERS < 0:
         solver.WARMUP_ITERS = solver.MAX_ITER // 10

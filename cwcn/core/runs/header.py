@@ -47,7 +47,7 @@ def read_settings(kind: type[T], header: Header, source: object) -> T:
     edited = header.get("model_checksum") != fingerprint(header["model"])
     try:
         settings = kind(**header["model"] | ({"calibrated": False} if edited else {}))
-    except (TypeError, UserError) as error:
+    except (TypeError, ValueError, AttributeError, UserError) as error:
         raise UserError(f"the settings in {source} cannot be used: {error}") from error
     if edited:
         note(f"warning: the settings in {source} were edited, so the model counts as uncalibrated")

@@ -3,11 +3,13 @@
 from typing import Any
 
 from ..io.files import fingerprint
+from ..policy import MAIN
 
 
 def _from_1(header: dict[str, Any]) -> dict[str, Any]:
     # A format 1 export does not say whether it was ever checked in bf16, so it runs in float32.
-    return header | {"format": 2, "date": None, "model_checksum": fingerprint(header["model"]), "bf16_checked": False}
+    of_exports = {"bf16_checked": False, "networks": {MAIN: None}}
+    return header | of_exports | {"format": 2, "date": None, "model_checksum": fingerprint(header["model"])}
 
 
 _STEPS = {1: _from_1}

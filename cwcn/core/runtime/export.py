@@ -4,9 +4,9 @@ import io
 import json
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -15,25 +15,31 @@ from torch import nn
 
 from ..console import note
 from ..errors import require
-from ..io.files import PathLike, write_file
+from ..io.files import PathLike, checksum, write_file
 from ..io.outputs import claim_file
-from ..policy import Network
+from ..policy import Networks
 from ..runs.folder import Run
+from ..runs.header import make_header
 from .onnx_networks import METADATA_KEY, OnnxNetwork, OpenVinoNetwork, openvino_has_bf16, switch_off_telemetry
 
 OPSET = 17  # opset 11 gives wrong ROI features
 _MARK = rb'"runtime": "(openvino|onnxruntime)"'
 
 
+class Traceable(NamedTuple):
+    module: nn.Module  # maps one tensor to tensors by name
+    example: np.ndarray
+    free_axes: Mapping[int, str]  # the input's dimensions that may vary
+
+
 @dataclass(frozen=True)
 class Exportable:
     """What a package says of one of its runs."""
 
-    module: nn.Module  # maps one tensor to tensors by name
-    example: np.ndarray
-    free_axes: Mapping[int, str]  # the input's dimensions that may vary
-    # Whether a network gives the run's results: to rounding if the second argument is true, else as bf16 allows.
-    agrees: Callable[[Network, bool], bool]
+    settings: Any  # the dataclass that prediction uses
+    networks: Mapping[str, Traceable]
+    # Whether networks give the run's results: to rounding if the second argument is true, else as bf16 allows.
+    agrees: Callable[[Networks, bool], bool]
     suits_openvino: bool = True
 
 
@@ -43,34 +49,56 @@ def export_run(
     require(Path(out).suffix.lower() == ".onnx", f"--out must end in .onnx; got {out}")
     path, source = claim_file(out, _MARK, overwrite), Run.open(run, task)
     model = describe(source)
-    graph = _trace(model)
+    graphs = {name: _trace(network) for name, network in model.networks.items()}
     require(
-        model.agrees(OnnxNetwork(graph, path), True),
+        model.agrees({name: OnnxNetwork(graph, path) for name, graph in graphs.items()}, True),
         "the exported model's results differ from the run's, so nothing was written",
     )
-    header = {key: value for key, value in source.manifest.items() if key not in ("files", "settings")}
-    header["weights_checksum"] = source.weights_checksum
-    header |= _choose_runtime(graph, model, exact)  # last, where `claim_file` looks for it
-    proto = onnx.load_from_string(graph)
+    proto, places = _join(graphs)
+    header = make_header(task, asdict(model.settings), source.manifest["training_images"])
+    header |= {"date": source.manifest["date"], "weights_checksum": source.weights_checksum, "networks": places}
+    header |= _choose_runtime(graphs, model, exact)  # last, where `claim_file` looks for it
     onnx.helper.set_model_props(proto, {METADATA_KEY: json.dumps(header)})
     write_file(path, proto.SerializeToString())
     return path
 
 
-def _choose_runtime(graph: bytes, model: Exportable, exact: bool) -> dict[str, Any]:
+def _join(graphs: Mapping[str, bytes]) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    """The first graph, holding the others as tensors of bytes, and where each of those lies in the file.
+
+    Side by side in one graph, every network would run whenever one of them is wanted.
+    """
+    first, *others = graphs
+    proto = onnx.load_from_string(graphs[first])
+    for name in others:
+        tensor = onnx.helper.make_tensor(name, onnx.TensorProto.UINT8, [len(graphs[name])], graphs[name], raw=True)
+        proto.graph.initializer.append(tensor)
+    content = proto.SerializeToString()  # the header comes after the graph, and moves nothing
+    places: dict[str, Any] = {first: None}
+    for name in others:
+        start = content.index(graphs[name])
+        places[name] = {"start": start, "stop": start + len(graphs[name]), "sha256": checksum(graphs[name])}
+    return proto, places
+
+
+def _choose_runtime(graphs: Mapping[str, bytes], model: Exportable, exact: bool) -> dict[str, Any]:
     """The file runs only in the ways that were checked here."""
-    if exact or not model.suits_openvino or not model.agrees(OpenVinoNetwork(graph, bf16=False), True):
+
+    def agrees_on_openvino(bf16: bool) -> bool:
+        return model.agrees({name: OpenVinoNetwork(graph, bf16) for name, graph in graphs.items()}, not bf16)
+
+    if exact or not model.suits_openvino or not agrees_on_openvino(bf16=False):
         return {"bf16_checked": False, "runtime": "onnxruntime"}
-    bf16_checked = openvino_has_bf16() and model.agrees(OpenVinoNetwork(graph, bf16=True), False)
+    bf16_checked = openvino_has_bf16() and agrees_on_openvino(bf16=True)
     if not bf16_checked:
         cause = "This model's results move too much in bf16" if openvino_has_bf16() else "This CPU cannot check bf16"
         note(f"{cause}, so the file will run in float32 everywhere.")
     return {"bf16_checked": bf16_checked, "runtime": "openvino"}
 
 
-def _trace(model: Exportable) -> bytes:
+def _trace(network: Traceable) -> bytes:
     switch_off_telemetry()  # torch may import ONNX Runtime
-    module, example, traced = model.module.eval().cpu(), torch.from_numpy(model.example), io.BytesIO()
+    module, example, traced = network.module.eval().cpu(), torch.from_numpy(network.example), io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # the tracer warns of every shape that it meets; the export checks itself
         torch.onnx.export(
@@ -79,7 +107,7 @@ def _trace(model: Exportable) -> bytes:
             traced,  # type: ignore[arg-type]
             input_names=["image"],
             output_names=list(module(example)),
-            dynamic_axes={"image": dict(model.free_axes)},
+            dynamic_axes={"image": dict(network.free_axes)},
             opset_version=OPSET,
             dynamo=False,
         )

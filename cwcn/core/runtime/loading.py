@@ -1,19 +1,18 @@
 """The one model loader. An exported file needs neither torch nor Detectron2."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from ..errors import explaining_missing_packages
-from ..io.files import PathLike, fingerprint
+from ..io.files import PathLike, fingerprint, now
 from ..io.images import ImageLike, image_name, read_image
-from ..policy import Network
+from ..policy import MAIN, Network, Networks
 from ..runs.folder import Run
 from ..runs.header import read_settings
 from .onnx_networks import open_export
@@ -35,19 +34,23 @@ class Origin:
 class Predictor(ABC, Generic[Settings, Result]):
     """What prediction needs of either package's model. Any number of threads may share one."""
 
-    def __init__(self, network: Network, settings: Settings, origin: Origin | None = None) -> None:
-        self.network, self.settings, self.origin = network, settings, origin or Origin()
+    def __init__(self, networks: Networks, settings: Settings, origin: Origin | None = None) -> None:
+        self.networks, self.settings, self.origin = networks, settings, origin or Origin()
+
+    @property
+    def network(self) -> Network:
+        return self.networks[MAIN]
 
     @cached_property
     def identity(self) -> str:
         """Changes with the weights and with every setting that bears on a verdict."""
-        return fingerprint([self.origin.weights_checksum, vars(self.settings)])
+        return fingerprint([self.origin.weights_checksum, asdict(self.settings)])  # type: ignore[call-overload]
 
-    def with_settings(self, **changes: Any) -> Any:
-        other = copy.copy(self)
-        other.settings = replace(self.settings, **changes)  # type: ignore[type-var]
-        vars(other).pop("identity", None)
-        return other
+    def describe(self) -> str:
+        """For the head of a report. A model that is not stored yet has no identity."""
+        name = f"Model {self.identity}" if self.origin.weights_checksum else "This model"
+        written = f", written on {self.origin.date[:10]}," if self.origin.date else ""
+        return f"{name}{written} was scored on {now()[:10]}."
 
     def predict(self, image: ImageLike) -> Result:
         """Judge a file, a PIL image, or a grey or RGB array."""
@@ -64,15 +67,15 @@ class ModelKind(Generic[Settings, Loaded]):
 
     task: str
     settings: type[Settings]
-    from_export: Callable[[Network, Settings, Origin], Loaded]
+    from_export: Callable[[Networks, Settings, Origin], Loaded]
     from_run: Callable[[Run, Settings, Origin], Loaded]  # imports torch only when it is called
 
     def load(self, model: PathLike) -> Loaded:
         path = Path(model)
         if path.suffix.lower() == ".onnx":
-            network, header = open_export(path, self.task)
+            networks, header = open_export(path, self.task)
             origin = Origin(header["weights_checksum"], header.get("date"), header["training_images"])
-            return self.from_export(network, read_settings(self.settings, header, path), origin)
+            return self.from_export(networks, read_settings(self.settings, header, path), origin)
         run = Run.open(path, self.task)
         origin = Origin(run.weights_checksum, run.manifest.get("date"), run.manifest["training_images"])
         with explaining_missing_packages():

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UserError, first_line
+from ..errors import UserError, first_line, require
 from ..io.files import checksum, read_bytes
-from ..policy import Network, Outputs
+from ..policy import Network, Networks, Outputs
 from ..runs.header import Header, read_header
 
 METADATA_KEY = "cwcn"
@@ -98,16 +98,27 @@ class OpenVinoNetwork:
         return dict(zip(self._outputs, map(np.concatenate, zip(*results, strict=True)), strict=True))
 
 
-def open_export(path: Path, task: str) -> tuple[Network, Header]:
-    """The network, and the header that was stored with it."""
+def open_export(path: Path, task: str) -> tuple[Networks, Header]:
+    """The networks, and the header that was stored with them.
+
+    The first network is the file's own graph. Each further one lies in it as a tensor of bytes.
+    """
     model = read_bytes(path, MAX_MODEL_BYTES)
-    exact = OnnxNetwork(model, path)
+    first = OnnxNetwork(model, path)
     try:
-        stored = json.loads(exact.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "null"))
+        stored = json.loads(first.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "null"))
     except ValueError:
         stored = None
     header = read_header(stored, task, path)
     header["weights_checksum"] = header.get("weights_checksum") or checksum(model)
-    if header.get("runtime") != "openvino" or exact.on_gpu:
-        return exact, header
-    return OpenVinoNetwork(model, bf16=bool(header.get("bf16_checked")) and openvino_has_bf16()), header
+    is_exact = header.get("runtime") != "openvino" or first.on_gpu
+    bf16 = not is_exact and bool(header.get("bf16_checked")) and openvino_has_bf16()
+    networks: dict[str, Network] = {}
+    for name, place in header["networks"].items():
+        graph = model[place["start"] : place["stop"]] if place else model
+        require(not place or checksum(graph) == place["sha256"], f"{path} is damaged or was changed; copy it again")
+        if is_exact:
+            networks[name] = OnnxNetwork(graph, path) if place else first
+        else:
+            networks[name] = OpenVinoNetwork(graph, bf16)
+    return networks, header

@@ -10,16 +10,18 @@ from typing import Any, Generic
 import cv2
 import numpy as np
 
-from ..console import note, progress_bar
+from ..console import describe_counts, note, progress_bar
 from ..errors import UserError, first_line
 from ..io.files import PathLike, now, write_file
 from ..io.frames import Frame
 from ..io.images import encode
 from ..io.outputs import Output, claim_folder, locked
 from ..io.sources import FrameSource
+from ..io.tables import recover_rows
 from ..io.watching import place_of
 from ..policy import ERROR
 from .loading import Predictor, Result
+from .part_table import PARTS_OUTPUT, PartTable
 from .verdict_log import VerdictLog, can_continue
 
 _RECORD_COLUMNS = ("time", "model", "sha256")
@@ -32,6 +34,7 @@ class Results(ABC, Generic[Result]):
     columns: Sequence[str]  # "file", "verdict" and "error" among them
     others: Sequence[Output] = ()
     pictures: str | None = None  # the folder for `draw`, if pictures are wanted
+    parts: PartTable | None = None  # where images form parts
 
     def __init__(self, folder: PathLike, predictor: Predictor[Any, Result]) -> None:
         self.folder, self.predictor = Path(folder), predictor
@@ -64,30 +67,44 @@ def predict_frames(source: FrameSource, results: Results[Any], overwrite: bool) 
     folder, columns, watching = results.folder, [*results.columns, *_RECORD_COLUMNS], bool(source.watch)
     table, outputs = folder / results.table.name, [results.table, *results.others]
     outputs += [Output(results.pictures)] if results.pictures else []
+    outputs += [PARTS_OUTPUT] if results.parts else []
     claim_folder(folder, [], overwrite)
     with locked(folder):
         claim_folder(folder, outputs, overwrite or (watching and can_continue(table, columns)))
         log = VerdictLog(table, columns, [*results.predictor.settings.classes, *source.paths, *source.files], watching)
+        if results.parts and watching:
+            for row in recover_rows(table):
+                results.parts.add(row)
+            results.parts.write(only_complete=True)
         complete = False
         try:
             ends_with = [KeyboardInterrupt] if watching else []  # Ctrl-C is how watching ends
             with suppress(*ends_with), closing(source.frames(log.judged)) as frames:
                 for frame in progress_bar(frames, "predicting", total=source.total):
-                    _record(frame, source, results, log)
+                    row = _record(frame, source, results, log)
+                    if results.parts:
+                        part = results.parts.add(row)
+                        if watching:
+                            results.parts.append_if_complete(part)
             complete = True
             results.finish(log.details)
         finally:
-            log.close(complete)
+            try:
+                if results.parts and complete:
+                    counts = results.parts.write()
+                    note(f"{counts.total()} part(s): {describe_counts(counts)}. See {results.parts.path}")
+            finally:
+                log.close(complete)
     return log.counts
 
 
-def _record(frame: Frame, source: FrameSource, results: Results[Any], log: VerdictLog) -> None:
+def _record(frame: Frame, source: FrameSource, results: Results[Any], log: VerdictLog) -> dict[str, Any]:
     result = judge_frame(results.predictor, frame)
     cells = {"file": frame.name, "time": now(), "model": results.predictor.identity, "sha256": frame.sha256}
+    cells["part"] = results.parts.part_of(frame.name) if results.parts else ""
     if isinstance(result, UserError):
         note(f"error: {result}")
-        log.write(cells | {"verdict": ERROR, "error": str(result)})
-        return
+        return log.write(cells | {"verdict": ERROR, "error": str(result)})
     if results.pictures:
         name_is_reused = place_of(frame.name) in log.judged
         name = f"{source.short_name(frame)}{f'.{frame.sha256[:8]}' if name_is_reused else ''}.jpg"
@@ -96,4 +113,4 @@ def _record(frame: Frame, source: FrameSource, results: Results[Any], log: Verdi
             write_file(results.folder / results.pictures / name, picture)
         except UserError as error:  # the verdict stands, and so must those that follow
             note(f"warning: {error}")
-    log.write(cells | results.cells(result), results.keep(frame, result))  # last: a frame with a row is done
+    return log.write(cells | results.cells(result), results.keep(frame, result))  # last: a frame with a row is done

@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +56,7 @@ class VerdictLog:
             journal.write(b"null\n" * (self._rows - len(lines)))
         note(f"Going on after the {self._rows} row(s) in {self.path}.")
 
-    def write(self, cells: Mapping[str, Any], details: Any = None) -> None:
+    def write(self, cells: dict[str, Any], details: Any = None) -> dict[str, Any]:
         self._journal.write(json.dumps(details) + "\n")
         self._journal.flush()
         self._table.write(csv_line(cells.get(column, "") for column in self.columns))
@@ -66,6 +66,7 @@ class VerdictLog:
         if self.watching:
             self.judged[place_of(cells["file"])] = cells["sha256"]
             os.fsync(self._table.fileno())
+        return cells
 
     def details(self) -> Iterator[Any]:
         """What was written beside each row, in this sitting and the earlier ones."""

@@ -1,0 +1,107 @@
+"""The good-parts model: how far each patch of a picture lies from the patches of good parts."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+import torch
+from detectron2.config import CfgNode
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..core.engine.backbones import PretrainedBackbone, create_timm_model, timm_weights
+from ..core.errors import require
+
+SETTING = "MODEL.GOOD_PARTS.PRETRAINED"
+FOLDS = 5  # the good parts are dealt into folds, and each fold has centres and a probe of its own
+PROBE_WIDTH = 64
+
+
+class PatchFeatures(PretrainedBackbone):
+    """A frozen vision transformer: a window (H, W, 3) in 0-255 to (patches, D), from the chosen blocks side by side."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, name: str, blocks: Sequence[int], window: Sequence[int], pretrained: str) -> None:
+        """`window` is (rows, columns) in patches, and `blocks` count from 1."""
+        self.patch_size = patch_size_of(name)
+        size = [side * self.patch_size for side in window]
+        network = create_timm_model(name, "MODEL.GOOD_PARTS.BACKBONE", img_size=size, depth=max(blocks))
+        start = partial(_first_blocks, name, pretrained, size, list(network.state_dict())) if pretrained else None
+        super().__init__(network.requires_grad_(False), start)
+        self.blocks, self.width = [block - 1 for block in blocks], network.embed_dim * len(blocks)
+        for buffer, key in (("mean", "mean"), ("deviation", "std")):
+            self.register_buffer(buffer, 255 * torch.tensor(network.pretrained_cfg[key]), persistent=False)
+
+    def forward(self, window: Tensor) -> Tensor:
+        image = ((window - self.mean) / self.deviation).permute(2, 0, 1)[None]
+        outputs = self.network.forward_intermediates(  # type: ignore[operator]
+            image, indices=self.blocks, intermediates_only=True, output_fmt="NLC"
+        )
+        width = self.width // len(outputs)
+        return torch.cat([F.layer_norm(output[0].float(), (width,)) for output in outputs], 1)
+
+
+@cache
+def patch_size_of(name: str) -> int:
+    with torch.random.fork_rng(devices=[]):
+        network = create_timm_model(name, "MODEL.GOOD_PARTS.BACKBONE", depth=1)
+    require(hasattr(network, "patch_embed") and hasattr(network, "embed_dim"), f"{name} is no vision transformer")
+    return network.patch_embed.patch_size[0]
+
+
+def _first_blocks(name: str, source: str, size: list[int], wanted: Sequence[str]) -> dict[str, Tensor]:
+    state = timm_weights(name, source, SETTING, img_size=size)  # timm fits the position embedding to the size
+    return {key: value for key, value in state.items() if key in wanted}
+
+
+def squared_distances(first: Tensor, second: Tensor) -> Tensor:
+    """(M, N), for (M, D) and (N, D)."""
+    return first.square().sum(1, keepdim=True) - 2 * (first @ second.T).float() + second.square().sum(1)
+
+
+def make_probe(width: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(width, PROBE_WIDTH), nn.ReLU(), nn.Linear(PROBE_WIDTH, 1))
+
+
+class GoodParts(nn.Module):
+    """Maps a window (H, W, 3) to (rows, columns) maps of its patches.
+
+    "distance" is from the centres of the second nearest fold. What only one fold has seen is not yet normal, so a bad
+    part among the good ones hides nothing. "defect", where there were labelled defects, is the probes' mean logit.
+    """
+
+    origin: Tensor  # (D,): the good patches' mean. Distances around it stay accurate in bf16.
+    centres: Tensor  # (FOLDS * C, D), fold by fold
+
+    def __init__(self, features: PatchFeatures, window: Sequence[int], centres: int, with_probes: bool) -> None:
+        super().__init__()
+        self.features, self.window = features, tuple(window)
+        self.register_buffer("origin", torch.zeros(features.width))
+        self.register_buffer("centres", torch.zeros(FOLDS * centres, features.width))
+        self.probes = nn.ModuleList(make_probe(features.width) for _ in range(FOLDS * with_probes))
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, window: Sequence[int], with_probes: bool) -> "GoodParts":
+        settings = cfg.MODEL.GOOD_PARTS
+        features = PatchFeatures(settings.BACKBONE, settings.BLOCKS, window, settings.PRETRAINED)
+        return cls(features, window, settings.CENTRES, with_probes)
+
+    def forward(self, window: Tensor) -> dict[str, Tensor]:
+        return self.maps(self.features(window))
+
+    def maps(self, patches: Tensor, own_fold: int | None = None) -> dict[str, Tensor]:
+        """For a training image, `own_fold` is left out, so that it scores as an unseen one would."""
+        patches = patches - self.origin
+        by_fold = squared_distances(patches, self.centres).unflatten(1, (FOLDS, -1)).amin(2)
+        if own_fold is None:
+            # The mean over the five ways of leaving one fold out, which is what the thresholds were set on.
+            _, second, third = by_fold.topk(3, largest=False).values.unbind(1)
+            distance, probes = (second * (FOLDS - 2) + third * 2) / FOLDS, list(self.probes)
+        else:
+            by_fold[:, own_fold] = torch.inf
+            distance, probes = by_fold.kthvalue(2).values, list(self.probes[own_fold : own_fold + 1])
+        maps = {"distance": distance}
+        if probes:
+            maps["defect"] = torch.stack([probe(patches).float() for probe in probes]).mean(0)
+        return {name: values.reshape(self.window) for name, values in maps.items()}

@@ -1,0 +1,56 @@
+"""What good parts usually score, and the default thresholds that follow from it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from detectron2.config import CfgNode
+
+from ..core.reporting.rates import rate
+from ..deploy.evidence import Usual, to_score
+from ..deploy.patch_grid import PatchGrid
+from .good_parts import CrossFitted
+
+STOP_SHARE, STOP_SHARE_WITH_LABELS = 0.10, 0.15  # of unseen good parts
+_LEAST_REVIEW, _NG_MARGIN = 1.0, 2.0  # in deviations
+_UNUSUAL_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class GoodPartsStandard:
+    good: CrossFitted
+    usual: Usual
+    deviations: np.ndarray  # of each good image, scored by what has not seen it
+    review: float  # in deviations
+
+    @classmethod
+    def of(cls, cfg: CfgNode, good: CrossFitted, box_scores: Mapping[str, float]) -> "GoodPartsStandard":
+        evidence = good.evidence(box_scores)
+        usual = Usual.of(evidence)
+        deviations = np.array([usual.weigh(each) for each in evidence])
+        share = cfg.MODEL.GOOD_PARTS.STOP_SHARE or (STOP_SHARE_WITH_LABELS if box_scores else STOP_SHARE)
+        # A new image exceeds the k-th highest of n with a chance of k / (n + 1), which is Weibull's rule.
+        review = float(np.quantile(deviations, 1 - share, method="weibull"))
+        return cls(good, usual, deviations, max(review, _LEAST_REVIEW))
+
+    def settings(self, grid: PatchGrid, named_from: float) -> dict[str, Any]:
+        """`named_from` is the score from which a box of the detector's gives an odd place its class."""
+        return {
+            "good_parts": {"grid": asdict(grid), "usual": dict(self.usual.scales), "named_from": named_from},
+            "review_threshold": to_score(self.review),
+            "ng_threshold": to_score(self.review + _NG_MARGIN),
+        }
+
+    def metrics(self) -> dict[str, Any]:
+        records, parts = self.good.records, self.good.parts
+        oddest_of_part = {parts[index]: index for index in np.argsort(self.deviations)}
+        oddest = sorted(oddest_of_part.values(), key=lambda index: -self.deviations[index])[:_UNUSUAL_SHOWN]
+        return {
+            "images": len(records),
+            "parts": len(oddest_of_part),
+            "expected_stopped": rate(int((self.deviations >= self.review).sum()), len(records)),
+            "most_unusual": [
+                {"file": str(records[index].path), "score": to_score(float(self.deviations[index]))} for index in oddest
+            ],
+        }

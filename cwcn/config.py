@@ -60,7 +60,7 @@ def add_cwcn_config(cfg: CfgNode) -> None:
     good.BLOCKS = (4, 8)  # those whose outputs describe a patch, from 1
     good.PATCHES = 400  # for a picture of 100,000 pixels, and more for a larger one. Raise it for tiny defects
     good.CENTRES = 600  # of each of the five folds
-    good.STOP_SHARE = 0.0  # of unseen good parts, which sets the default thresholds. 0: 10%, or 15% with labels
+    good.STOP_SHARE = 0.0  # of unseen good images that the default thresholds stop. 0: from the data
 
     cfg.INPUT.SCALE = 0.0  # images are resized by this, in training and in prediction. 0: from the box sizes
     cfg.INPUT.CROP_SIZE = 0  # the side of a training crop, after scaling. 0: from the box sizes

@@ -101,3 +101,24 @@ def fast_exports(detector_run, quality_run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exports")
     runs = {cwcn: detector_run, tpl_quality: quality_run}
     return {api: api.export(run.folder, out=folder / f"{api.__name__}.onnx") for api, run in runs.items()}
+
+
+@pytest.fixture(scope="session")
+def line(tmp_path_factory):
+    """Easy synthetic parts: good/, few.json with two kinds of defect, and test.json with a third kind too."""
+    folder = tmp_path_factory.mktemp("line")
+    write_easy_parts(folder / "good.json", [[]] * 30, 10)
+    write_easy_parts(folder / "few.json", [[name] for name in CLASSES[:2] for _ in range(6)], 11)
+    write_easy_parts(folder / "test.json", [[name] for name in CLASSES for _ in range(6)] + [[]] * 30, 12)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def good_only_run(line):
+    return cwcn.train(good=line / "good", out=line / "good_only", overrides=TOY)
+
+
+@pytest.fixture(scope="session")
+def line_run(line):
+    """The detector and the good-parts model."""
+    return cwcn.train(line / "few.json", good=line / "good", out=line / "both", overrides=TOY | LEARNING)

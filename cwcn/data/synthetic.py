@@ -1,4 +1,4 @@
-"""Synthetic sensor chips with three kinds of defect under three kinds of light, for the demo and the tests."""
+"""Synthetic sensor chips with four kinds of defect under three kinds of light, for the demo and the tests."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,9 @@ from .records import Box, Record
 from .writing import write_coco
 
 CLASSES = ("blotch", "disconnection", "scratch")
+UNSEEN_CLASS = "corrosion"  # a fourth kind, to leave out of training
 SCENES = ("normal", "dim", "night-vision")
+_COLOURS = {"blotch": (104, 78, 52), "scratch": (150, 152, 158), UNSEEN_CLASS: (90, 170, 140)}
 _PITCH, _TRACK = 24, 10  # of the comb electrodes, in pixels
 
 
@@ -44,7 +46,7 @@ def draw_chip(
             if not any(
                 b.x0 - 6 < box.x1 and box.x0 < b.x1 + 6 and b.y0 - 6 < box.y1 and box.y0 < b.y1 + 6 for b in boxes
             ):
-                colour = {"blotch": (104, 78, 52), "disconnection": ceramic, "scratch": (150, 152, 158)}[label]
+                colour = ceramic if label == "disconnection" else _COLOURS[label]
                 chip[y0 : y0 + down, x0 : x0 + across][mask[above : above + down, left : left + across] > 0] = colour
                 boxes.append(box)
                 break
@@ -56,6 +58,9 @@ def _defect_mask(label: str, rng: np.random.Generator) -> np.ndarray:
     if label == "disconnection":
         reach = np.array([_TRACK // 2 + 3, rng.integers(6, 12)])
         cv2.rectangle(mask, (centre - reach).tolist(), (centre + reach).tolist(), (1,), -1)
+    elif label == UNSEEN_CLASS:
+        for _ in range(25):
+            cv2.circle(mask, (centre + rng.integers(-16, 17, 2)).tolist(), int(rng.integers(1, 3)), (1,), -1)
     elif label == "blotch":
         for _ in range(5):
             cv2.circle(mask, (centre + rng.integers(-9, 10, 2)).tolist(), int(rng.integers(6, 12)), (1,), -1)

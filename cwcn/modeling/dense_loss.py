@@ -86,6 +86,11 @@ class DenseLoss(nn.Module):
         by_image = [self._positives(outputs.centres, index, sample) for index, sample in enumerate(batch)]
         positives = Positives(*map(torch.cat, zip(*by_image, strict=True)))
         losses = self._detection_losses(outputs, positives, weights)
+        good = [index for index, sample in enumerate(batch) if sample.get("is_good")]
+        if good and (w := float(__import__("os").environ.get("FW", 0))):
+            losses["loss_false_alarm"] = (
+                w * F.softplus(outputs.logits[good].flatten(1).topk(3).values).mean(1).sum() / len(batch)
+            )
         if self.alignment is not None:
             losses["loss_align"] = self.alignment_weight * self._alignment_loss(outputs, positives, weights)
         return losses

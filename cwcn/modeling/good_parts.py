@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
+from typing import Any
 
 import torch
 from detectron2.config import CfgNode
@@ -26,7 +27,7 @@ class PatchFeatures(PretrainedBackbone):
         """`window` is (rows, columns) in patches, and `blocks` count from 1."""
         self.patch_size = patch_size_of(name)
         size = [side * self.patch_size for side in window]
-        network = create_timm_model(name, "MODEL.GOOD_PARTS.BACKBONE", img_size=size, depth=max(blocks))
+        network = create_timm_model(name, "MODEL.GOOD_PARTS.BACKBONE", depth=max(blocks), **_fixed(size))
         start = partial(_first_blocks, name, pretrained, size, list(network.state_dict())) if pretrained else None
         super().__init__(network.requires_grad_(False), start)
         self.blocks, self.width = [block - 1 for block in blocks], network.embed_dim * len(blocks)
@@ -50,8 +51,13 @@ def patch_size_of(name: str) -> int:
     return network.patch_embed.patch_size[0]
 
 
+def _fixed(size: list[int]) -> dict[str, Any]:
+    """timm then fits the position embedding to the size once, as it loads the weights."""
+    return {"img_size": size, "dynamic_img_size": False}
+
+
 def _first_blocks(name: str, source: str, size: list[int], wanted: Sequence[str]) -> dict[str, Tensor]:
-    state = timm_weights(name, source, SETTING, img_size=size)  # timm fits the position embedding to the size
+    state = timm_weights(name, source, SETTING, **_fixed(size))
     return {key: value for key, value in state.items() if key in wanted}
 
 
@@ -71,7 +77,7 @@ class GoodParts(nn.Module):
     part among the good ones hides nothing. "defect", where there were labelled defects, is the probes' mean logit.
     """
 
-    origin: Tensor  # (D,): the good patches' mean. Distances around it stay accurate in bf16.
+    origin: Tensor  # (D,): the good patches' mean
     centres: Tensor  # (FOLDS * C, D), fold by fold
 
     def __init__(self, features: PatchFeatures, window: Sequence[int], centres: int, with_probes: bool) -> None:
@@ -93,7 +99,10 @@ class GoodParts(nn.Module):
     def maps(self, patches: Tensor, own_fold: int | None = None) -> dict[str, Tensor]:
         """For a training image, `own_fold` is left out, so that it scores as an unseen one would."""
         patches = patches - self.origin
-        by_fold = squared_distances(patches, self.centres).unflatten(1, (FOLDS, -1)).amin(2)
+        nearest = squared_distances(patches, self.centres).reshape(len(patches), FOLDS, -1).argmin(2)
+        first_of_fold = torch.arange(FOLDS, device=patches.device) * (len(self.centres) // FOLDS)
+        # Measured again by subtracting: in bf16, the product above is too coarse for a small distance.
+        by_fold = (patches[:, None] - self.centres[nearest + first_of_fold]).square().sum(2)
         if own_fold is None:
             # The mean over the five ways of leaving one fold out, which is what the thresholds were set on.
             _, second, third = by_fold.topk(3, largest=False).values.unbind(1)

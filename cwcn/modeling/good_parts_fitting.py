@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from .good_parts import FOLDS, squared_distances
 
 SAME_PART = 0.5  # pictures whose layouts have a higher cosine than this show one part
+MOST_PHOTOGRAPHS = 8  # of one part, where no part is stated
 _SEEDING_ROUNDS, _LLOYD_STEPS = 8, 2
 _PROBE_STEPS, _PROBE_RATE = 200, 3e-3
 _PROBE_BATCH, _GOOD_POOL = 128, 1024
@@ -24,15 +25,27 @@ def group_photographs(layouts: Tensor, stated: Sequence[str]) -> np.ndarray:
 
     Two photographs of one part in different folds would vouch for each other, and the thresholds would be too low.
     """
-    layouts = F.normalize(layouts - layouts.mean(0), dim=1)
-    distances = squareform((1 - layouts @ layouts.T).clamp(min=0).numpy(), checks=False)
-    tree = linkage(distances, "average")
-    alike = fcluster(tree, 1 - SAME_PART, "distance")
-    if alike.max() < FOLDS:
-        alike = fcluster(tree, FOLDS, "maxclust")
+    alike = _alike(layouts, most=min(MOST_PHOTOGRAPHS, len(layouts) // 4))
     parts = alike.max() + 1 + np.unique(stated, return_inverse=True)[1]
     links = coo_array((np.ones(len(parts)), (alike, parts)), shape=(parts.max() + 1,) * 2)
     return np.unique(connected_components(links, directed=False)[1][parts], return_inverse=True)[1]
+
+
+def _alike(layouts: Tensor, most: int) -> np.ndarray:
+    """(N,): numbers for groups of at most `most` pictures.
+
+    A larger group is no part but a kind of product or of light, which every fold must see. It is grouped again, by how
+    its pictures differ from their own mean.
+    """
+    centred = F.normalize(layouts - layouts.mean(0), dim=1)
+    distances = squareform((1 - centred @ centred.T).clamp(min=0).numpy(), checks=False)
+    groups = fcluster(linkage(distances, "average"), 1 - SAME_PART, "distance")
+    if groups.max() == 1:
+        return np.arange(len(layouts))
+    for group in np.flatnonzero(np.bincount(groups) > most):
+        members = np.flatnonzero(groups == group)
+        groups[members] = groups.max() + 1 + _alike(layouts[members], most)
+    return groups
 
 
 def deal_folds(groups: np.ndarray) -> np.ndarray:

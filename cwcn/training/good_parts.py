@@ -49,6 +49,7 @@ class CrossFitted:
     parts: np.ndarray
     folds: np.ndarray
     maps: Sequence[Outputs]
+    defective: Sequence[Evidence]  # what the distances alone say of the images with labelled defects
 
     def evidence(self, box_scores: Mapping[str, float]) -> list[Evidence]:
         """`box_scores` holds, by digest, the detector's best score on the images that it was not trained on."""
@@ -71,10 +72,10 @@ class GoodPartsFit:
             folds = deal_folds(parts)
             by_fold = [torch.cat([samples[index] for index in np.flatnonzero(folds == k)]) for k in range(FOLDS)]
             del samples
-            self._fit(by_fold, defective)
+            of_defects = self._fit(by_fold, defective)
             del by_fold
         features = itertools.chain(kept, self._features(good[len(kept) :], "scoring good parts"))
-        return CrossFitted(good, parts, folds, list(map(self._held_out_maps, good, features, folds.tolist())))
+        return CrossFitted(good, parts, folds, list(map(self._maps, good, features, folds.tolist())), of_defects)
 
     @torch.no_grad()
     def _features(self, records: Sequence[Record], label: str) -> Iterator[Tensor]:
@@ -101,7 +102,7 @@ class GoodPartsFit:
             kept += [features] if room >= 0 else []
         return samples, torch.stack(layouts), kept
 
-    def _fit(self, by_fold: list[Tensor], defective: Sequence[Record]) -> None:
+    def _fit(self, by_fold: list[Tensor], defective: Sequence[Record]) -> list[Evidence]:
         model = self.model
         model.origin.copy_(torch.stack([patches.float().mean(0) for patches in by_fold]).mean(0))
         for patches in by_fold:
@@ -109,14 +110,16 @@ class GoodPartsFit:
         with self._mixed_precision():
             centres = [k_means(patches.float(), len(model.centres) // FOLDS) for patches in by_fold]
         model.centres.copy_(torch.cat(centres))
-        if defective:
-            defects, chances = self._defect_patches(defective)
-            for fold, probe in enumerate(model.probes):
-                train_probe(probe, defects, chances, torch.cat(by_fold[:fold] + by_fold[fold + 1 :]))
+        if not defective:
+            return []
+        defects, chances, evidence = self._look_at_defects(defective)
+        for fold, probe in enumerate(model.probes):
+            train_probe(probe, defects, chances, torch.cat(by_fold[:fold] + by_fold[fold + 1 :]))
+        return evidence
 
-    def _defect_patches(self, defective: Sequence[Record]) -> tuple[Tensor, Tensor]:
-        """The patches under the boxes, and their chances of being drawn: each image counts alike."""
-        patches, chances = [], []
+    def _look_at_defects(self, defective: Sequence[Record]) -> tuple[Tensor, Tensor, list[Evidence]]:
+        """The patches under the boxes, their chances of being drawn (each image counts alike), and the evidence."""
+        patches, chances, evidence = [], [], []
         for record, features in zip(defective, self._features(defective, "learning defects"), strict=True):
             width, height = record.facts.width, record.facts.height
             grid = self.grid.grid_for((height, width))
@@ -126,11 +129,12 @@ class GoodPartsFit:
             chosen = torch.multinomial(weights, most)
             patches.append(features.flatten(0, 1)[chosen] - self.model.origin.half())
             chances.append(weights[chosen] / weights[chosen].sum())
-        return torch.cat(patches), torch.cat(chances)
+            evidence.append(Evidence.of({"distance": self._maps(record, features)["distance"]}))
+        return torch.cat(patches), torch.cat(chances), evidence
 
     @torch.no_grad()
-    def _held_out_maps(self, record: Record, features: Tensor, fold: int) -> Outputs:
+    def _maps(self, record: Record, features: Tensor, own_fold: int | None = None) -> Outputs:
         with self._mixed_precision():
-            by_window = [self.model.maps(patches.float(), fold) for patches in features]
+            by_window = [self.model.maps(patches.float(), own_fold) for patches in features]
         arrays = [{name: values.cpu().numpy() for name, values in maps.items()} for maps in by_window]
         return self.grid.join((record.facts.height, record.facts.width), arrays)

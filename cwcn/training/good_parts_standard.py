@@ -12,8 +12,9 @@ from ..deploy.evidence import Usual, to_score
 from ..deploy.patch_grid import PatchGrid
 from .good_parts import CrossFitted
 
-STOP_SHARE, STOP_SHARE_WITH_LABELS = 0.10, 0.15  # of unseen good parts
-_LEAST_REVIEW, _NG_MARGIN = 1.0, 2.0  # in deviations
+_STOP_SHARE, _MOST_STOPPED = 0.10, 0.25  # of unseen good images
+# In deviations. The upper bound keeps a few odd parts among the good ones from blinding the model.
+_REVIEW_RANGE, _LEAST_REVIEW_WITH_LABELS, _NG_MARGIN = (1.25, 1.75), 1.0, 2.0
 _UNUSUAL_SHOWN = 12
 
 
@@ -29,10 +30,12 @@ class GoodPartsStandard:
         evidence = good.evidence(box_scores)
         usual = Usual.of(evidence)
         deviations = np.array([usual.weigh(each) for each in evidence])
-        share = cfg.MODEL.GOOD_PARTS.STOP_SHARE or (STOP_SHARE_WITH_LABELS if box_scores else STOP_SHARE)
-        # A new image exceeds the k-th highest of n with a chance of k / (n + 1), which is Weibull's rule.
-        review = float(np.quantile(deviations, 1 - share, method="weibull"))
-        return cls(good, usual, deviations, max(review, _LEAST_REVIEW))
+        if share := cfg.MODEL.GOOD_PARTS.STOP_SHARE:
+            return cls(good, usual, deviations, _exceeded_by(share, deviations))
+        review = float(np.clip(_exceeded_by(_STOP_SHARE, deviations), *_REVIEW_RANGE))
+        if good.defective:  # where labelled defects look nearly normal, unseen ones will too
+            review = float(np.clip(min(map(usual.weigh, good.defective)), _LEAST_REVIEW_WITH_LABELS, review))
+        return cls(good, usual, deviations, max(review, _exceeded_by(_MOST_STOPPED, deviations)))
 
     def settings(self, grid: PatchGrid, named_from: float) -> dict[str, Any]:
         """`named_from` is the score from which a box of the detector's gives an odd place its class."""
@@ -54,3 +57,8 @@ class GoodPartsStandard:
                 {"file": str(records[index].path), "score": to_score(float(self.deviations[index]))} for index in oddest
             ],
         }
+
+
+def _exceeded_by(share: float, deviations: np.ndarray) -> float:
+    """A new image exceeds the k-th highest of n with a chance of k / (n + 1), which is Weibull's rule."""
+    return float(np.quantile(deviations, 1 - share, method="weibull"))

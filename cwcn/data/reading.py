@@ -13,8 +13,9 @@ from ..core.io.problems import Problems
 from ..core.io.threads import map_ahead
 from .checks import check_across, check_apart, inspect_image, make_record
 from .discovery import Export, discover
-from .finder import IMAGE_FOLDERS, ImageFinder
+from .finder import ImageFinder
 from .formats.entry import Entry, split_of
+from .image_index import IMAGE_FOLDERS
 from .records import Dataset, Record
 
 

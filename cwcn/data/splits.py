@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 from ..core.io.files import read_text
 from ..core.io.images import is_image
 from ..core.io.problems import Problems
-from .finder import without_containers
 from .formats.entry import Entry, reporting, split_of
 from .formats.yolo import YoloProject, label_folder
+from .image_index import file_place
 
 
 class ImageLists:
@@ -21,11 +21,11 @@ class ImageLists:
             with reporting(problems, file):
                 for line in filter(None, map(str.strip, read_text(file).splitlines())):
                     name = Path(PurePosixPath(line.replace("\\", "/")))
-                    parts = without_containers(name if is_image(name) else name.with_name(f"{name.name}.png"))
+                    parts = file_place(name if is_image(name) else name.with_name(f"{name.name}.png"))
                     self._by_ending |= {parts[start:]: split for start in range(len(parts))}
 
     def split_of(self, label_file: Path) -> str:
-        parts = without_containers(label_file)
+        parts = file_place(label_file)
         return next(filter(None, (self._by_ending.get(parts[start:]) for start in range(len(parts)))), "")
 
 

@@ -12,6 +12,9 @@ dependencies:
   - scikit-learn 1.9.*
   - py-opencv 4.13.*
   - pillow 12.*
+  - tifffile 2026.*
+  - imagecodecs >=2025.11  # the compressions that tifffile reads
+  - av >=17
   - pycocotools 2.0.*
   - onnx 1.21.*
   - onnxruntime 1.24.*

@@ -11,7 +11,7 @@ from detectron2.structures import Boxes, Instances
 from ..core.engine.lighting import log_uniform, relight
 from ..core.engine.pairs import IGNORED, ImageCache, Sample, pick
 from ..core.grouping import group_indices
-from ..core.io.images import PAD_COLOUR, rescale, to_rgb
+from ..core.io.images import PAD_COLOUR, WhiteLevel, rescale, to_rgb
 from .pairing import Item
 from .records import Record, corner_array
 
@@ -78,7 +78,7 @@ class CropMapper:
         *,
         scale: float,
         size: int,
-        white_level: int,
+        white_level: WhiteLevel,
         partial_labels: bool,
         augmentation: Augmentation,
     ) -> None:

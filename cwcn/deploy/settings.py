@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from ..core.errors import require
+from ..core.io.images import WHITE_LEVEL_LIMIT, WhiteLevel
 from ..core.limits import SHARE, SWITCH, TEXT, Limit, above, below, check_limits, list_of, number, whole
 from ..core.policy import Thresholds
 from ..core.runtime.picture_check import PictureLimits
@@ -22,7 +23,7 @@ _THRESHOLD = Limit(number(0, 1 + 2 * SCORE_STEP).allows, "a score from 0 to 1") 
 SETTING_LIMITS = {
     "classes": list_of(TEXT),
     "scale": above(0, 8),
-    "white_level": whole(0, 65535),
+    "white_level": WHITE_LEVEL_LIMIT,
     "tile_size": whole(3 * OVERLAP),
     "least_score": SHARE,
     "nms_overlap": SHARE,
@@ -40,7 +41,7 @@ SETTING_LIMITS = {
 class DetectorSettings:
     classes: list[str]
     scale: float
-    white_level: int
+    white_level: WhiteLevel
     tile_size: int
     least_score: float  # of the boxes that are listed beside the defects
     nms_overlap: float

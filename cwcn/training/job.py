@@ -93,7 +93,7 @@ class DetectorJob(TrainingJob[nn.Module, Detector]):
         if self.val:
             check_held_out(self.val, self.classes, self.training_images)
         for record in [*records, *(val.records if val else [])]:
-            if record.facts.peak > cfg.INPUT.WHITE_LEVEL:  # better now than after the training
+            if record.facts.may_exceed(cfg.INPUT.WHITE_LEVEL):  # better now than after the training
                 white_level_for(record.pixels(), cfg.INPUT.WHITE_LEVEL, record.path)
 
     def _read_unlabelled(self) -> list[Record]:

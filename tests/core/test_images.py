@@ -87,7 +87,7 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
 
 def test_ambiguous_images_name_the_cause(tmp_path):
     with pytest.raises(UserError, match="float"):
-        read_image(GREY / 255)
+        white_level_for(read_image(GREY / 255), 0)
     pages = io.BytesIO()
     Image.fromarray(GREY).save(pages, "TIFF", save_all=True, append_images=[Image.fromarray(GREY)])
     (tmp_path / "stack.tif").write_bytes(pages.getvalue())

@@ -7,7 +7,7 @@ import torch
 
 from cwcn.core.engine.lighting import relight
 from cwcn.core.engine.pairs import IGNORED, ImageCache, Sample
-from cwcn.core.io.images import resize, to_rgb
+from cwcn.core.io.images import WhiteLevel, resize, to_rgb
 
 from .folders import Example
 
@@ -18,7 +18,7 @@ class ViewMapper:
         examples: Sequence[Example],
         classes: Sequence[str],
         size: int,
-        white_level: int,
+        white_level: WhiteLevel,
         *,
         flip: bool,
         zoom: float,

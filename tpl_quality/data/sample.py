@@ -61,7 +61,7 @@ def pack(examples: Sequence[Example], size: int) -> bytes:
     archive, index = io.BytesIO(), []
     with zipfile.ZipFile(archive, "w") as file:
         for number, example in enumerate(examples):
-            name = f"{number:05d}.png"
+            name = f"{number:05d}.{'tif' if example.facts.span else 'png'}"
             file.writestr(zipfile.ZipInfo(name), example.content or encode(resize(example.pixels(), size, size)))
             index.append(
                 {"name": name, "label": example.label, "domain": example.domain, "facts": asdict(example.facts)}

@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from cwcn.core.errors import require
-from cwcn.core.io.images import ImageLike, image_name, read_image, resize, to_rgb, white_level_for
+from cwcn.core.io.images import (
+    WHITE_LEVEL_LIMIT,
+    ImageLike,
+    WhiteLevel,
+    image_name,
+    read_image,
+    resize,
+    to_rgb,
+    white_level_for,
+)
 from cwcn.core.limits import SHARE, SWITCH, TEXT, above, check_limits, list_of, number, whole
 from cwcn.core.policy import NG, REVIEW, Decision, Networks, decide, require_numbers
 from cwcn.core.runtime.loading import Origin, Predictor
@@ -19,7 +28,7 @@ TASK = "quality"
 SETTING_LIMITS = {
     "classes": list_of(TEXT, 2),
     "size": whole(32, 4096),
-    "white_level": whole(0, 65535),
+    "white_level": WHITE_LEVEL_LIMIT,
     "good_classes": list_of(TEXT),
     "review_below": SHARE,
     "temperature": number(0.01, 100),
@@ -34,7 +43,7 @@ class GraderSettings:
 
     classes: list[str]
     size: int
-    white_level: int
+    white_level: WhiteLevel
     good_classes: list[str]
     review_below: float
     temperature: float = 1.0

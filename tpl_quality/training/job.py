@@ -98,7 +98,7 @@ class GraderJob(TrainingJob[QualityClassifier, Grader]):
         require_known(val, classes, "the test data")
         refuse_shared_images(self.training_images, ((example.name, example.facts.digest) for example in val))
         for example in [*seen, *val]:
-            if example.facts.peak > cfg.INPUT.WHITE_LEVEL:  # better now than after the training
+            if example.facts.may_exceed(cfg.INPUT.WHITE_LEVEL):  # better now than after the training
                 white_level_for(example.pixels(), cfg.INPUT.WHITE_LEVEL, example.name)
         self.reference = NoveltyReference.open(cfg, source)
         if not self.settings.good_classes:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cwcn.core.errors import require, require_choice
 from cwcn.core.io.files import PathLike, as_paths, json_text
-from cwcn.core.io.images import ImageLike, find_images, image_name, read_image, to_display
+from cwcn.core.io.images import ImageLike, WhiteLevel, find_images, image_name, read_image, to_display
 from cwcn.core.io.outputs import Output, claim_folder, write_files
 from cwcn.core.reporting.report import REPORT, REPORT_OUTPUT, Report
 from cwcn.core.runs.folder import Run
@@ -117,7 +117,7 @@ def describe(result: dict[str, Any]) -> str:
     return line + (f"\n  caution: {result['caveat']}" if result["caveat"] else "")
 
 
-def _report(run: PathLike, results: list[dict[str, Any]], white_level: int) -> Report:
+def _report(run: PathLike, results: list[dict[str, Any]], white_level: WhiteLevel) -> Report:
     caveats = sorted({f"Caution: {result['caveat']}." for result in results if result["caveat"]})
     answer = f"{sum(result['is_new'] for result in results)} of {len(results)} batch(es) look like a new class."
     rule = f"A batch is new when its p-value is at most {results[0]['false_alarm_rate']:g}."

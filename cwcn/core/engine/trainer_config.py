@@ -6,6 +6,7 @@ from detectron2.config import CfgNode
 from detectron2.utils import comm
 
 from ..errors import require
+from ..io.images import WHITE_LEVEL_LIMIT
 from ..limits import SHARE, Limit, above, below, list_of, number, one_of, whole
 from ..runtime.hardware import choose_device, choose_precision
 from .pairs import draws_a_step
@@ -14,8 +15,9 @@ from .pairs import draws_a_step
 def add_trainer_config(cfg: CfgNode) -> None:
     # Train on batches of pairs, first half A and second half B. Everything that mixes the halves follows this key.
     cfg.DATALOADER.PAIRS = False
-    # The value that means white in 16-bit images. 0: 1023, 4095, 16383 or 65535, from the training images.
-    cfg.INPUT.WHITE_LEVEL = 0
+    # The value that means white in 16-bit images, or (black, white), which float and signed images need.
+    # None or 0: from the training images. Only a default of None lets a key take values of two types.
+    cfg.INPUT.WHITE_LEVEL = None
     cfg.SOLVER.OPTIMIZER = "adamw"  # adamw, sgd, or muon: AdamW with orthogonalised updates for the new kernels
     cfg.SOLVER.BACKBONE_LR_FACTOR = 1.0
     # With MAX_ITER 0 the run is EPOCHS passes over the data, kept within ITER_RANGE.
@@ -32,7 +34,7 @@ TRAINER_LIMITS = {
     "MODEL.DEVICE": _DEVICE,
     "MODEL.PIXEL_MEAN": list_of(number(0, 255), 3, 3),
     "MODEL.PIXEL_STD": list_of(above(0, 255), 3, 3),
-    "INPUT.WHITE_LEVEL": whole(0, 65535),
+    "INPUT.WHITE_LEVEL": WHITE_LEVEL_LIMIT,
     "DATALOADER.NUM_WORKERS": whole(0, 256),
     "SOLVER.OPTIMIZER": one_of("adamw", "muon", "sgd"),
     "SOLVER.LR_SCHEDULER_NAME": one_of("WarmupCosineLR", "WarmupMultiStepLR", "PaperLR"),

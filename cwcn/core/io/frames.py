@@ -1,19 +1,21 @@
 """A frame is one picture to judge: an image file, or one of a video's pictures."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from ..errors import UserError
 from .files import checksum, read_bytes
 from .images import decode, is_image, read_image
 
-VIDEO_SUFFIXES = frozenset({".mp4", ".avi", ".mov", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg"})
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".divx", ".wmv", ".asf", ".flv", ".f4v", ".ogv"}
+    | {".mpg", ".mpeg", ".m2v", ".vob", ".ts", ".mts", ".m2ts", ".mxf", ".dv", ".dav", ".cine", ".y4m"}
+    | {".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"}
+)
 # Pictures that cannot be decoded. In a folder they must give an ERROR row, and not be passed over.
 OTHER_PICTURE_SUFFIXES = frozenset({".gif", ".heic", ".heif", ".avif", ".jp2", ".dng", ".raw", ".exr"})
 
@@ -68,15 +70,13 @@ def read_frames(path: Path) -> Iterator[Frame]:
     if not is_video(path) or not path.is_file():
         yield Frame.read(path)
         return
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    video = cv2.VideoCapture(str(path.resolve()))  # resolved, so that a name is never taken for a URL
-    expected, number = video.get(cv2.CAP_PROP_FRAME_COUNT), 0
+
+    from .video import read_video
+
+    number = 0
     try:
-        while (bgr := video.read()[1]) is not None:
-            yield Frame(path, read_image(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)), number=number)
+        for pixels in read_video(path):
+            yield Frame(path, read_image(pixels), number=number)
             number += 1
-    finally:
-        video.release()
-    if number == 0 or number < expected * 0.99 - 1:  # some containers only estimate their count
-        damaged = UserError(f"{path}: the video is damaged, or ends early after {number} frames")
-        yield Frame(path, damaged, number=number)
+    except UserError as error:
+        yield Frame(path, error, number=number)

@@ -1,5 +1,6 @@
 """Checks that need the image, and checks across images."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -7,9 +8,13 @@ from ..core.io.files import read_bytes
 from ..core.io.images import ImageFacts, decode
 from ..core.io.problems import Problems
 from .formats.entry import Entry
+from .label_names import likely_typos, means_good
 from .records import Box, Record
 
 OVERHANG_TOLERANCE = 2.0  # pixels past the edge that are clipped without a word
+TWIN_TOLERANCE = 2.0  # pixels by which a converter may have moved a box
+# Roboflow names each augmented copy NAME_jpg.rf.HASH
+_ROBOFLOW_COPY = re.compile(r"(.+?)(?:_(?:jpe?g|png|bmp|tiff?|webp))?\.rf\.[0-9a-z]+.*", re.IGNORECASE)
 
 
 def inspect_image(entry: Entry) -> tuple[ImageFacts, int]:
@@ -37,7 +42,49 @@ def make_record(entry: Entry, facts: ImageFacts, orientation: int, problems: Pro
     distinct = list({box[:6]: box for box in fitted}.values())
     if len(distinct) < len(fitted):
         problems.warnings.append(f"{entry.image}: {len(fitted) - len(distinct)} repeated box(es) left out")
-    return Record(entry.image, facts, distinct, entry.scene, entry.part, entry.image_id, entry.embedded)
+    if entry.twin:
+        entry.twin.image = entry.image
+        if not _agree(distinct, make_record(entry.twin, facts, orientation, Problems()).boxes):
+            problems.errors.append(f"{entry.source} and {entry.twin.source} label {entry.image} differently; keep one")
+    copy = _ROBOFLOW_COPY.fullmatch(entry.image.stem)
+    part = entry.part or (copy[1] if copy else "")
+    return Record(entry.image, facts, distinct, entry.scene, part, entry.image_id, entry.embedded)
+
+
+def _agree(first: list[Box], second: list[Box]) -> bool:
+    def is_among(box: Box, others: list[Box]) -> bool:
+        return any(
+            box.label == other.label
+            and all(abs(a - b) <= TWIN_TOLERANCE for a, b in zip(box.corners, other.corners, strict=True))
+            for other in others
+        )
+
+    return all(is_among(box, second) for box in first) and all(is_among(box, first) for box in second)
+
+
+def join_copies(records: list[Record]) -> list[Record]:
+    """An image that was copied into two classes' folders is one image. Apart, each would hide the other's defects."""
+    first_copies: dict[str, Record] = {}
+    joined = []
+    for record in records:
+        first = first_copies.setdefault(record.facts.digest, record)
+        if first.boxes and record.boxes and first.path.parent != record.path.parent:
+            first.boxes = list(dict.fromkeys(first.boxes + record.boxes))
+        else:
+            joined.append(record)
+    return joined
+
+
+def warn_of_class_names(records: Sequence[Record], problems: Problems) -> None:
+    places = {label: record.path for record in reversed(records) for label in record.labels}
+    for label in filter(means_good, sorted(places)):
+        problems.warnings.append(
+            f"boxes named {label!r}, as in {places[label]}, train as a defect; a good part takes no box"
+        )
+    for one, other in likely_typos(places):
+        problems.warnings.append(
+            f"the classes {one!r} ({places[one]}) and {other!r} ({places[other]}) are one letter apart; is one a typo?"
+        )
 
 
 def _make_upright(box: Box, orientation: int, width: int, height: int) -> Box:
@@ -96,3 +143,9 @@ def check_apart(training: Sequence[Record], tested: Sequence[Record], problems: 
         for record in tested
         if record.facts.digest in trained
     ]
+    parts = {record.part for record in training if record.part}
+    if shared := [record for record in tested if record.part in parts]:
+        problems.warnings.append(
+            f"{len(shared)} test image(s) show a part that is in the training data too, such as {shared[0].path}; "
+            "scores on them are too high, and `cwcn split` keeps parts apart"
+        )

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from ..core.errors import UserError
-from ..core.io.files import absolute
+from ..core.io.files import absolute, read_bytes
 from ..core.io.images import is_image, list_images
+from ..core.io.masks import find_masks
 from .formats.entry import Entry, split_of
 from .image_index import CONTAINERS, IMAGE_FOLDERS, ImageIndex, fold, folder_place, is_image_folder
 
@@ -40,10 +41,21 @@ class ImageFinder:
 
     def __init__(self, roots: Sequence[Path], explicit: bool) -> None:
         self.roots, self.explicit = list(dict.fromkeys(roots)), explicit
+        self.spare_copies: set[Path] = set()  # of images that were found in several folders
+
+    @cached_property
+    def _pictures(self) -> list[Path]:
+        return list(dict.fromkeys(image for root in self.roots for image in list_images(root)))
+
+    @cached_property
+    def masks(self) -> dict[Path, Path | None]:
+        """Each with its photograph."""
+        found = find_masks(self._pictures, Path(os.path.commonpath(self.roots))) if self.roots else {}
+        return {mask: photograph for mask, photograph in found.items() if photograph}
 
     @cached_property
     def images(self) -> list[Path]:
-        return list(dict.fromkeys(image for root in self.roots for image in list_images(root)))
+        return [image for image in self._pictures if image not in self.masks]
 
     @cached_property
     def _index(self) -> ImageIndex:
@@ -51,6 +63,10 @@ class ImageFinder:
 
     def has_image_for(self, annotation: Path) -> bool:
         return self._index.has_stem(annotation.stem)
+
+    def only_namesake(self, label_file: Path) -> Path | None:
+        namesakes = self._index.namesakes("", label_file.stem)
+        return namesakes[0] if len(namesakes) == 1 else None
 
     def find(self, entry: Entry) -> Path:
         stated = Path(PurePosixPath(entry.reference.replace("\\", "/")))
@@ -97,7 +113,7 @@ class ImageFinder:
         label_file = entry.source
         options = self._index.in_place_of(label_file) or self._index.namesakes(label_file.parent.name, label_file.stem)
         options = self._index.without_other_splits(options, entry.split)
-        return _likeliest(options, (*label_file.parent.parts, stated.name), label_file)
+        return self._choose(options, (*label_file.parent.parts, stated.name), label_file)
 
     def _by_stated_name(self, entry: Entry, stated: Path) -> Path | None:
         # Label Studio writes URLs, such as /data/local-files/?d=my%20folder/a.png
@@ -106,7 +122,7 @@ class ImageFinder:
             # The CD-FSOD benchmark's k-shot files name no split, and mean train/.
             split = entry.split or split_of(path.parent.parts) or "train"
             options = self._index.without_other_splits(self._named_like(path, entry), split)
-            if found := _likeliest(options, path.parts, entry.source):
+            if found := self._choose(options, path.parts, entry.source):
                 return found
         return None
 
@@ -118,11 +134,18 @@ class ImageFinder:
         namesakes = self._index.namesakes(folder_name, path.stem)
         return [image for image in namesakes if image.suffix.lower() == path.suffix.lower()]
 
+    def _choose(self, options: list[Path], stated_parts: Sequence[str], label_file: Path) -> Path | None:
+        if len(options) < 2:
+            return options[0] if options else None
+        first, *rivals = _likeliest(options, stated_parts, label_file)
+        for rival in rivals:  # an image with two kinds of defect is often copied into both classes' folders
+            if read_bytes(rival) != read_bytes(first):
+                raise UserError(f"{label_file}: could mean {first} or {rival}; rename one, or give --images DIR")
+        self.spare_copies.update(rivals)
+        return first
 
-def _likeliest(options: list[Path], stated_parts: Sequence[str], label_file: Path) -> Path | None:
-    if len(options) < 2:
-        return options[0] if options else None
 
+def _likeliest(options: list[Path], stated_parts: Sequence[str], label_file: Path) -> list[Path]:
     def likeness(image: Path) -> _Likeness:
         return _Likeness(
             _shared_ending(image.parts, stated_parts),
@@ -131,10 +154,8 @@ def _likeliest(options: list[Path], stated_parts: Sequence[str], label_file: Pat
             is_image_folder(image.parent),
         )
 
-    first, second, *_ = sorted(options, key=likeness, reverse=True)
-    if likeness(first) == likeness(second):
-        raise UserError(f"{label_file}: could mean {first} or {second}; rename one, or give --images DIR")
-    return first
+    best = max(map(likeness, options))
+    return [image for image in options if likeness(image) == best]
 
 
 def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:

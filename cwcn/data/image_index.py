@@ -46,7 +46,7 @@ class ImageIndex:
 
         self.folders = {image.parent for image in images}
         self.image_folder_places = {folder_place(folder) for folder in self.folders if is_image_folder(folder)}
-        self._folder_names = {fold(folder.name) for folder in self.folders} - set(CONTAINERS)
+        self._folder_names = {fold(folder.name) for folder in self.folders} - {*CONTAINERS, ""}
         self._split_by_folder: dict[Path, str] = {}
         for folder in self.folders:
             root = next(root for root in roots if folder.is_relative_to(root))

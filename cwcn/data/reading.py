@@ -1,17 +1,19 @@
 """Reading a data set: find its files, look at every image, and check the whole."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..core.console import progress_bar
 from ..core.errors import UserError
-from ..core.io.files import PathLike
+from ..core.io.files import PathLike, absolute
 from ..core.io.images import find_images
+from ..core.io.masks import find_masks, marked, read_mask, tell_of_masks, without_masks
 from ..core.io.problems import Problems
 from ..core.io.threads import map_ahead
-from .checks import check_across, check_apart, inspect_image, make_record
+from .checks import check_across, check_apart, inspect_image, join_copies, make_record, warn_of_class_names
 from .discovery import Export, discover
 from .finder import ImageFinder
 from .formats.entry import Entry, split_of
@@ -23,7 +25,7 @@ def read_dataset(
     data: PathLike, images: PathLike | None = None, good: PathLike | None = None, purpose: str = "train"
 ) -> Dataset:
     """The checked records. From an export with several splits, `purpose` (train, val or test) picks one."""
-    export = discover(Path(data), Path(images) if images else None)
+    export = discover(Path(data), Path(images) if images else None, purpose)
     split = export.choose_split(purpose)
     dataset = read_split(export, split, good)
     others = sum(entry.split != split for entry in export.entries)
@@ -34,6 +36,7 @@ def read_dataset(
     if split == "train":
         for other in filter(None, set(export.splits) - {split}):
             check_apart(dataset.records, read_split(export, other).records, dataset.problems)
+    dataset.problems.warnings += export.problems.warnings
     dataset.problems.errors[:0] = export.problems.errors
     dataset.problems.raise_errors(data)
     return dataset
@@ -42,18 +45,26 @@ def read_dataset(
 def read_split(export: Export, split: str, good: PathLike | None = None) -> Dataset:
     """Collects problems and raises none."""
     problems = Problems()
-    entries = export.locate(split, problems)
-    dataset = Dataset(export.path, [], {}, export.unlabelled(entries), problems)
+    located = export.locate(split, problems)
+    entries = [entry for entry in located if not entry.doubt]
+    dataset = Dataset(export.path, [], {}, export.unlabelled(located), problems)
+    confirmed: set[str] = set()
     if good:
         listed = {os.path.realpath(entry.image or "") for entry in entries if not entry.boxes}
-        extra = [path for path in find_images([good]) if os.path.realpath(path) not in listed]
+        extra = [path for path in _good_photographs(Path(good), problems) if os.path.realpath(path) not in listed]
         entries += [Entry(Path(good), path.name, image=path) for path in extra]
         confirmed = set(map(os.path.realpath, extra))
         dataset.unlabelled = [path for path in dataset.unlabelled if os.path.realpath(path) not in confirmed]
+    doubtful = [entry for entry in located if entry.doubt and os.path.realpath(entry.image or "") not in confirmed]
     dataset.records = make_records(entries, problems)
+    if not any(entry.listed for entry in entries):
+        dataset.records = join_copies(dataset.records)
     check_across(dataset.records, problems)
-    _name_scenes(dataset.records)
-    _assign_ids(dataset, [export.category_ids[source] for source in {e.source for e in entries if e.listed}])
+    warn_of_class_names(dataset.records, problems)
+    if not export.photographs:  # with masks, the folders are classes
+        _name_scenes(dataset.records)
+    coco_files = export.category_ids.keys() & {entry.source for entry in entries}
+    _assign_ids(dataset, [export.category_ids[source] for source in coco_files])
     ignored = [record.path for record in dataset.records for box in record.boxes if box.crowd]
     if ignored:
         problems.warnings.append(
@@ -64,7 +75,42 @@ def read_split(export: Export, split: str, good: PathLike | None = None) -> Data
             f"{len(dataset.unlabelled)} image(s) have no label file and are left out, such as {dataset.unlabelled[0]}; "
             "if they are good parts, move them to a folder and give it as --good"
         )
+    if export.entries and split == export.choose_split("train"):
+        _warn_of_unlabelled_folders(export, good, problems)
+    _leave_out(doubtful, dataset)
     return dataset
+
+
+def _good_photographs(folder: Path, problems: Problems) -> list[Path]:
+    images = find_images([folder])
+    masks = find_masks(images, folder)
+    tell_of_masks(list(masks))
+    for mask, photograph in masks.items():
+        if photograph and marked(read_mask(mask), mask).any():
+            problems.errors.append(f"{photograph} is given as a good part, but {mask} marks a defect; move it away")
+    if len(masks) == len(images):
+        problems.errors.append(f"{folder} holds only masks; give the folder of photographs")
+    return [image for image in images if image not in masks]
+
+
+def _warn_of_unlabelled_folders(export: Export, good: PathLike | None, problems: Problems) -> None:
+    for folder, count in export.unlabelled_folders().items():
+        if not (good and folder.is_relative_to(absolute(good))):
+            problems.warnings.append(
+                f"{folder} holds {count} image(s) and no labels, and is left out; for good parts, give it as --good"
+            )
+
+
+def _leave_out(doubtful: list[Entry], dataset: Dataset) -> None:
+    """They count as not labelled. That is an error where nothing else is left."""
+    by_doubt = defaultdict(list)
+    for entry in doubtful:
+        if entry.doubt and entry.image:
+            by_doubt[entry.doubt].append(entry.image)
+    told = dataset.problems.warnings if dataset.records else dataset.problems.errors
+    for (cause, remedy), images in by_doubt.items():
+        told.append(f"{len(images)} image(s) {cause}, and are left out, such as {images[0]}; {remedy}")
+        dataset.unlabelled += images
 
 
 def read_good(folder: Path) -> Dataset:
@@ -77,6 +123,8 @@ def read_good(folder: Path) -> Dataset:
 def read_unlabelled(paths: Sequence[Path], labelled: Dataset) -> list[Record]:
     """Records with no boxes, for self-training. Images that are labelled after all are left out."""
     problems, known = Problems(), {record.facts.digest for record in labelled.records}
+    if paths:
+        paths = without_masks(paths, Path(os.path.commonpath([absolute(path).parent for path in paths])))
     records = make_records([Entry(path, path.name, image=path) for path in paths], problems)
     problems.raise_errors("the unlabelled images")
     return [record for record in records if record.facts.digest not in known]

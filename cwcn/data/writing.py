@@ -9,6 +9,7 @@ from typing import Any
 from PIL import Image
 
 from ..core.io.files import write_file, write_json
+from .formats.model_labels import CHECKED, MODEL_LABELLED, mark_of
 from .records import Record, xywh
 
 
@@ -16,7 +17,9 @@ def coco_mark(command: str) -> bytes:
     return f"Written by cwcn {command}".encode()
 
 
-def write_coco(path: Path, records: Sequence[Record], classes: Sequence[str], command: str = "") -> None:
+def write_coco(
+    path: Path, records: Sequence[Record], classes: Sequence[str], command: str = "", model_labelled: bool = False
+) -> None:
     """Ids count from 1, and file names are relative to `path`, so that the file reads back with no --images."""
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
@@ -29,7 +32,9 @@ def write_coco(path: Path, records: Sequence[Record], classes: Sequence[str], co
             )
             write_file(image, record.embedded)
         where = Path(os.path.relpath(image.parent.resolve() / image.name, path.parent.resolve())).as_posix()
-        extra = {key: value for key, value in (("scene", record.scene), ("part", record.part)) if value}
+        extra: dict[str, Any] = {key: value for key, value in (("scene", record.scene), ("part", record.part)) if value}
+        if model_labelled:
+            extra |= {CHECKED: False, MODEL_LABELLED: mark_of(record.boxes)}
         images.append(
             {"id": number, "file_name": where, "width": record.facts.width, "height": record.facts.height, **extra}
         )
@@ -53,7 +58,7 @@ def write_coco(path: Path, records: Sequence[Record], classes: Sequence[str], co
 
 
 def write_labelme(record: Record) -> None:
-    """A file beside the record's image."""
+    """A file of model-labelled boxes beside the record's image. LabelMe shows its flag as a box to tick."""
     shapes: list[dict[str, Any]] = [
         {
             "label": box.label,
@@ -67,7 +72,8 @@ def write_labelme(record: Record) -> None:
     size = {"imageWidth": record.facts.width, "imageHeight": record.facts.height}
     content: dict[str, Any] = {
         "version": "5.5.0",
-        "flags": {},
+        "flags": {CHECKED: False},
+        MODEL_LABELLED: mark_of(record.boxes),
         "shapes": shapes,
         "imagePath": record.path.name,
         "imageData": None,

@@ -70,5 +70,5 @@ class LabellingQueue:
             for record in records:
                 write_labelme(record)
         elif records:
-            write_coco(folder / "labels.json", records, self.settings.labels)
+            write_coco(folder / "labels.json", records, self.settings.labels, model_labelled=True)
         shutil.rmtree(self._spool, ignore_errors=True)

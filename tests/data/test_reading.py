@@ -132,8 +132,10 @@ def test_each_tools_layout_reads_to_the_same_boxes(tmp_path, layout, monkeypatch
     *arguments, entry_points = LAYOUTS[layout]
     lay_out(tmp_path, *arguments)
     monkeypatch.chdir(tmp_path)
+    # In CVAT's YOLO export, an empty file may stand for a polygon.
+    expected = {stem: boxes for stem, boxes in BOXES.items() if boxes or layout != "cvat yolo"}
     for data in entry_points:
-        assert boxes_of(tmp_path / data) == boxes_of(data) == BOXES
+        assert boxes_of(tmp_path / data) == boxes_of(data) == expected
 
 
 corners = st.tuples(st.integers(0, 90), st.integers(0, 58), st.integers(2, 96), st.integers(2, 64))

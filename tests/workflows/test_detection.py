@@ -118,6 +118,10 @@ def test_predictions_are_coco_and_can_be_fed_back(form, exported_detector, chips
         read_dataset(tmp_path / "predictions.json")
     settings, rows = cwcn.load(exported_detector).settings, read_csv(tmp_path / "verdicts.csv")
     rows.sort(key=lambda row: abs(float(row["score"]) - (settings.review_threshold + settings.ng_threshold) / 2))
+    with pytest.raises(UserError, match="nobody has checked"):
+        read_dataset(tmp_path / "to_label")
+    for file in (tmp_path / "to_label").glob("*.json"):
+        file.write_text(file.read_text().replace('"checked": false', '"checked": true'))
     records = read_dataset(tmp_path / "to_label").records
     assert [(r.path.name[6:], len(r.boxes)) for r in records] == [
         (row["file"][-17:], int(row["defects"])) for row in rows[:20]

@@ -12,6 +12,7 @@ from cwcn.core.console import progress_bar
 from cwcn.core.errors import UserError, require
 from cwcn.core.io.files import PathLike, clean_name, fingerprint, read_bytes
 from cwcn.core.io.images import ImageFacts, decode, is_image, list_images, read_image
+from cwcn.core.io.masks import without_masks
 from cwcn.core.io.problems import Problems
 from cwcn.core.io.threads import map_ahead
 
@@ -63,8 +64,12 @@ def read_class_folders(folder: PathLike) -> list[Example]:
         )
     labels: dict[Path, str | None] = {}
     spellings: dict[str, Path] = {}
+    pictures = {path: list_images(path) for path in classes}
+    photographs = set(without_masks([image for images in pictures.values() for image in images], folder))
     for path in classes:
-        images = list_images(path)
+        images = [image for image in pictures[path] if image in photographs]
+        if pictures[path] and not images:  # a folder of masks is no class
+            continue
         if not images:
             problems.errors.append(f"the class folder {path} holds no images; fill it or remove it")
         if spellings.setdefault(clean_name(path.name).casefold(), path) != path:
@@ -76,7 +81,7 @@ def read_class_folders(folder: PathLike) -> list[Example]:
 
 
 def read_unlabelled(folder: PathLike) -> list[Example]:
-    images = list_images(Path(folder))
+    images = without_masks(list_images(Path(folder)), Path(folder))
     require(images, f"{folder} holds no images")
     return _read(dict.fromkeys(sorted(images, key=_natural_order)), Problems(), Path(folder))
 

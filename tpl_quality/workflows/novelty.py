@@ -10,6 +10,7 @@ import numpy as np
 from cwcn.core.errors import require, require_choice
 from cwcn.core.io.files import PathLike, as_paths, json_text
 from cwcn.core.io.images import ImageLike, WhiteLevel, find_images, image_name, read_image, to_display
+from cwcn.core.io.masks import without_masks
 from cwcn.core.io.outputs import Output, claim_folder, write_files
 from cwcn.core.reporting.report import REPORT, REPORT_OUTPUT, Report
 from cwcn.core.runs.folder import Run
@@ -62,7 +63,7 @@ class NoveltyChecker:
         """`batch` is a folder, one image, or a list of files, PIL images or arrays."""
         images: Sequence[ImageLike]
         if isinstance(batch, str | os.PathLike):
-            images = find_images([batch])
+            images = without_masks(find_images([batch]), Path(batch)) if Path(batch).is_dir() else [Path(batch)]
         else:
             images = batch if isinstance(batch, Sequence) else [batch]
         require(len(images), "the batch holds no images")

@@ -10,6 +10,8 @@ from ..console import note
 from ..errors import require
 from .files import PathLike, absolute, walk
 from .frames import Frame, is_picture, is_video, read_frames
+from .images import is_image
+from .masks import find_masks, tell_of_masks
 from .threads import read_ahead
 from .watching import Watcher
 
@@ -17,6 +19,7 @@ from .watching import Watcher
 OVERLAYS, HEAT_MAPS, TO_LABEL = "overlays", "heatmaps", "to_label"
 VERDICT_TABLE, GRADE_TABLE = "verdicts.csv", "predictions.csv"
 _OUR_FOLDER = re.compile(rf"{OVERLAYS}|{HEAT_MAPS}|{TO_LABEL}\d*")
+_NO_PICTURES = (".txt", ".json", ".jsonl", ".xml", ".csv", ".yaml", ".yml", ".md", ".html", ".log", ".ini", ".db")
 
 
 class FrameSource:
@@ -54,7 +57,7 @@ class FrameSource:
         found = []
         for path in self.paths:
             if path.is_dir():
-                found += [file for file in _without_ours(path, walk(path)) if is_picture(file) or is_video(file)]
+                found += _pictures_and_videos(path)
             else:
                 found.append(path)
         return list(dict.fromkeys(found))
@@ -69,6 +72,17 @@ class FrameSource:
         if not moved_out and error.filename not in self._unreadable_folders:
             self._unreadable_folders.add(error.filename)
             note(f"error: cannot read the folder {error.filename}: {error.strerror}; still watching")
+
+
+def _pictures_and_videos(folder: Path) -> list[Path]:
+    """Whatever could be a photograph is either among them or spoken of."""
+    files = list(_without_ours(folder, walk(folder)))
+    masks = {mask: None for mask, photograph in find_masks(list(filter(is_image, files)), folder).items() if photograph}
+    tell_of_masks(list(masks))
+    others = [file for file in files if not is_picture(file) and not is_video(file)]
+    if unknown := [file for file in others if file.suffix.lower() not in _NO_PICTURES]:
+        note(f"warning: {len(unknown)} file(s) are of no known image or video type, such as {unknown[0]}")
+    return [file for file in files if (is_picture(file) or is_video(file)) and file not in masks]
 
 
 def _without_ours(root: Path, files: Sequence[Path]) -> Iterable[Path]:

@@ -1,1 +1,1 @@
-"""Readers for the annotation formats. Each turns files into `Entry` objects and opens no image."""
+"""Readers for the annotation formats. Each turns files into `Entry` objects and opens no photograph."""

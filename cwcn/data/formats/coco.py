@@ -7,6 +7,7 @@ from ...core.errors import require
 from ...core.io.problems import Problems
 from ..records import Box
 from .entry import Entry, enclose, number, reporting, stated_size, text, turned
+from .model_labels import CHECKED, MODEL_LABELLED, UNCHECKED, is_unchecked
 
 PREDICTIONS_MARK = "cwcn predictions"
 
@@ -58,7 +59,17 @@ def read_coco(path: Path, content: dict[str, Any], problems: Problems) -> tuple[
                     raise ValueError(f"no category has the id {annotation['category_id']}")
                 entry.boxes.append(_read_box(name, annotation))
                 ids[name] = annotation["category_id"]  # Roboflow's parent category may share a class's name
+    _note_model_labels(path, content, entries, problems)
     return list(entries.values()), ids
+
+
+def _note_model_labels(path: Path, content: dict[str, Any], entries: dict[str, Entry], problems: Problems) -> None:
+    for image in content["images"]:
+        entry = entries.get(_key(image.get("id"))) if isinstance(image, dict) else None
+        if entry and is_unchecked(image.get(MODEL_LABELLED), image.get(CHECKED), entry.boxes):
+            entry.doubt = UNCHECKED
+    if scored := sum(isinstance(item, dict) and item.get("score") not in (None, 1) for item in content["annotations"]):
+        problems.warnings.append(f"{path}: {scored} box(es) have a score, as model-labelled ones do; check them")
 
 
 def _key(identifier: Any) -> str:

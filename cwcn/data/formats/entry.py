@@ -11,8 +11,11 @@ from typing import Any
 from ...core.errors import UserError, first_line
 from ...core.io.files import clean_name
 from ...core.io.problems import Problems
+from ..label_names import means_good
 from ..records import Box
 
+STROKE = 4.0  # pixels: the least width given to points and lines, which have none
+_FLAGGED = ("have a flag or tag and no shape", "draw the defect, or take the flag off a good part")
 _SPLIT_NAME = re.compile(r"(?:instances_|obj_)?(train|val|test)(?:ing|id|idation)?\d*(?:_data)?", re.IGNORECASE)
 
 
@@ -30,6 +33,14 @@ class Entry:
     image_id: int | str | None = None
     embedded: bytes | None = None
     image: Path | None = None  # filled in once it has been found
+    has_mask: bool = False  # the file says that a mask holds some of its defects
+    doubt: tuple[str, str] | None = None  # why it cannot count as labelled, and the remedy
+    twin: "Entry | None" = None  # the same labels in another format
+
+    def weigh_flags(self, flags: Iterable[str]) -> None:
+        """A remark on the whole image may name a defect that nobody drew."""
+        if not self.boxes and not all(map(means_good, flags)):
+            self.doubt = _FLAGGED
 
 
 def split_of(names: Iterable[str]) -> str:
@@ -76,6 +87,18 @@ def turned(box: Box, degrees: float) -> Box:
     x, y, width, height = (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2, box.x1 - box.x0, box.y1 - box.y0
     across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
     return Box(box.label, x - across, y - down, x + across, y + down)
+
+
+def ellipse(label: Any, x: float, y: float, across: float, down: float, degrees: float) -> Box:
+    """The upright box around an ellipse with this centre and these radii."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    across, down = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
+    return enclose(label, [x - across, y - down, x + across, y + down])
+
+
+def widened(box: Box) -> Box:
+    across, down = max(0, STROKE - box.x1 + box.x0) / 2, max(0, STROKE - box.y1 + box.y0) / 2
+    return Box(box.label, box.x0 - across, box.y0 - down, box.x1 + across, box.y1 + down)
 
 
 @contextmanager

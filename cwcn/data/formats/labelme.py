@@ -7,9 +7,9 @@ from typing import Any
 
 from ...core.io.problems import Problems
 from ..records import Box
-from .entry import Entry, enclose, number, reporting, stated_size, text
+from .entry import Entry, enclose, number, reporting, stated_size, text, widened
+from .model_labels import CHECKED, MODEL_LABELLED, UNCHECKED, is_unchecked
 
-STROKE = 4.0  # pixels: the least width given to points and lines, which have none
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
 
@@ -22,11 +22,13 @@ def read_labelme(path: Path, content: dict[str, Any], problems: Problems) -> Ent
     for position, shape in enumerate(content["shapes"], 1):
         with reporting(problems, f"{path}: shape {position}"):
             box = _read_shape(shape)
+            if box.label == "_background_":  # it cuts a hole in another shape
+                continue
             # Shapes with one label and one group are pieces of one defect.
             key = position if shape.get("group_id") is None else (box.label, shape["group_id"])
             whole = enclose(box.label, box.corners + instances.get(key, box).corners)
             instances[key] = whole._replace(crowd=box.label == "__ignore__")
-    return Entry(
+    entry = Entry(
         path,
         text(content.get("imagePath")),
         list(instances.values()),
@@ -35,6 +37,11 @@ def read_labelme(path: Path, content: dict[str, Any], problems: Problems) -> Ent
         part=text(content.get("part")),
         embedded=base64.b64decode(content["imageData"]) if content.get("imageData") else None,
     )
+    flags = content.get("flags") or {}
+    entry.weigh_flags(name for name, is_set in flags.items() if is_set and name != CHECKED)
+    if is_unchecked(content.get(MODEL_LABELLED), flags.get(CHECKED), entry.boxes):
+        entry.doubt = UNCHECKED
+    return entry
 
 
 def _read_shape(shape: dict[str, Any]) -> Box:
@@ -46,7 +53,4 @@ def _read_shape(shape: dict[str, Any]) -> Box:
     elif kind == "mask":  # its corners are the first and the last pixel
         points.append((points[-1][0] + 1, points[-1][1] + 1))
     box = enclose(shape["label"], [value for point in points for value in point])
-    if kind not in _WITHOUT_AREA:
-        return box
-    across, down = max(0, STROKE - box.x1 + box.x0) / 2, max(0, STROKE - box.y1 + box.y0) / 2
-    return Box(box.label, box.x0 - across, box.y0 - down, box.x1 + across, box.y1 + down)
+    return widened(box) if kind in _WITHOUT_AREA else box

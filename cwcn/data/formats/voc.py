@@ -1,38 +1,26 @@
 """Pascal VOC: one XML file an image."""
 
+import math
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element
 
-from defusedxml import DefusedXmlException, ElementTree
-
-from ...core.errors import UserError, require
-from ...core.io.files import read_bytes
 from ...core.io.problems import Problems
 from ..records import Box
 from .entry import Entry, enclose, number, reporting, stated_size, text, turned
 
-MAX_XML_BYTES = 64 << 20
+
+def is_voc(root: Element) -> bool:
+    return root.tag == "annotation"
 
 
-def read_voc(path: Path, problems: Problems) -> Entry | None:
-    """None for XML that is something else."""
-    try:
-        root = ElementTree.fromstring(read_bytes(path, MAX_XML_BYTES))
-    except DefusedXmlException as error:
-        raise UserError(f"{path}: declares XML entities, which are not allowed; export it again") from error
-    except (ParseError, LookupError, ValueError) as error:
-        raise UserError(f"{path}: not valid XML ({error}); save it as UTF-8, or export it again") from error
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
-    require(root.tag != "annotations", f"{path} is in CVAT's own format; export as COCO, Pascal VOC or YOLO")
-    if root.tag != "annotation":
-        return None
+def read_voc(path: Path, root: Element, problems: Problems) -> Entry:
     entry = Entry(
         path,
         text(root.findtext("filename")),
         size=stated_size(root.findtext("size/width"), root.findtext("size/height")),
         scene=text(root.findtext("scene")),
         part=text(root.findtext("part")),
+        has_mask=text(root.findtext("segmented")) == "1",
     )
     for position, item in enumerate(root.findall("object"), 1):
         with reporting(problems, f"{path}: object {position}"):
@@ -41,6 +29,10 @@ def read_voc(path: Path, problems: Problems) -> Entry | None:
 
 
 def _read_box(item: Element) -> Box:
+    if item.find("robndbox/cx") is not None:  # roLabelImg's, in radians
+        x, y, width, height, angle = (number(item.findtext(f"robndbox/{t}")) for t in ("cx", "cy", "w", "h", "angle"))
+        box = enclose(item.findtext("name"), [x - width / 2, y - height / 2, x + width / 2, y + height / 2])
+        return turned(box, math.degrees(angle))
     corners = [item.findtext(f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax")]
     if None in corners:
         raise ValueError("it needs a bndbox with xmin, ymin, xmax and ymax")

@@ -2,25 +2,31 @@
 
 import re
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import yaml
 
 from ...core.errors import UserError, require
-from ...core.io.files import absolute, read_bytes, read_text
+from ...core.io.files import read_bytes, read_text
 from ...core.io.problems import Problems
 from ..records import Box
 from .entry import Entry, enclose, number, reporting, text
+from .yolo_places import Places, read_places
 
 NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml", "obj.names", "classes.txt", "_darknet.labels")
 _MOST_OVERHANG = 0.5  # of the image's side; beyond it the numbers must be pixels
+_CVAT_FOLDER = re.compile(r"obj_\w+_data")
+_EMPTY_FROM_CVAT = (
+    "have an empty label file from CVAT, whose YOLO exports leave out some kinds of shape",
+    'export as "CVAT for images", or give the good parts as --good',
+)
 
 
 @dataclass
 class YoloProject:
     path: Path
     names: dict[int, str]
-    places: dict[Path, str] = field(default_factory=dict)  # image folders or list files, with their split
+    places: Places = field(default_factory=Places)
     has_keypoints: bool = False
 
 
@@ -30,15 +36,7 @@ def is_project_file(path: Path) -> bool:
 
 def looks_like_labels(path: Path) -> bool:
     """Whether a text file starts with a line of five or more numbers."""
-    return bool(re.match(rb"\W*\d[\d.]*([ \t]+-?[\d.,e-]+){4}", read_bytes(path)[:200]))
-
-
-def label_folder(images: Path) -> Path:
-    """As Ultralytics has it: the last `images` in the path becomes `labels`."""
-    parts = list(images.parts)
-    if "images" in parts:
-        parts[len(parts) - 1 - parts[::-1].index("images")] = "labels"
-    return Path(*parts)
+    return bool(re.match(rb"\W*\d[\d.]*([ \t,;]+-?[\d.e-]+){4}", read_bytes(path)[:200]))
 
 
 class ProjectFinder:
@@ -73,20 +71,8 @@ def read_project(path: Path) -> YoloProject:
     pairs = list(names.items() if isinstance(names, dict) else enumerate(names))  # type: ignore[arg-type]
     plain = all(str(index).isdecimal() and isinstance(name, str) for index, name in pairs)
     require(plain, f"{path}: `names` must map class numbers to names")
-    project = YoloProject(path, {int(index): text(name) for index, name in pairs}, {}, "kpt_shape" in content)
-    top = content["path"] if isinstance(content.get("path"), str) else "."
-    for split in ("test", "val", "train"):  # train last: small projects name one folder for all three
-        places = content.get(split) or []
-        for place in places if isinstance(places, list) else [places]:
-            given = place.replace("\\", "/") if isinstance(place, str) else ""
-            # Its own folder first, since the export may have been copied, and Roboflow writes ../train/images.
-            parts = [part for part in PurePosixPath(given).parts if part not in ("/", "..")]
-            tails = [path.parent.joinpath(*parts[start:]) for start in range(max(1, len(parts) - 1))]
-            options = (tails[0], path.parent / top / given, path.parent / given)
-            found = next((p for p in (*tails * Path(given).is_absolute(), *options) if given and p.exists()), None)
-            if found:
-                project.places[absolute(found)] = split
-    return project
+    classes = {int(index): text(name) for index, name in pairs}
+    return YoloProject(path, classes, read_places(path, content), "kpt_shape" in content)
 
 
 def read_yolo(path: Path, project: YoloProject, problems: Problems) -> Entry:
@@ -95,16 +81,33 @@ def read_yolo(path: Path, project: YoloProject, problems: Problems) -> Entry:
         if line.strip() and not line.lstrip().startswith("#"):
             with reporting(problems, f"{path}: line {position}"):
                 entry.boxes.append(_read_line(line, project))
+    if not entry.boxes and (project.places.from_cvat or any(map(_CVAT_FOLDER.fullmatch, path.parent.parts))):
+        entry.doubt = _EMPTY_FROM_CVAT
     return entry
 
 
+def _split_fields(line: str) -> list[str]:
+    """Where spaces or semicolons part the fields, a comma inside one is a decimal comma."""
+    fields = [field.strip(",") for field in re.split(r"[\s;]+", line.partition("#")[0]) if field.strip(",")]
+    if len(fields) >= 5:
+        return [field.replace(",", ".") for field in fields]
+    fields = ",".join(fields).split(",")
+    if len(fields) > 5 and "." not in line:
+        raise ValueError("its commas could part fields or mark decimals; put spaces between the fields")
+    return fields
+
+
 def _read_line(line: str, project: YoloProject) -> Box:
-    index, *values = map(number, line.split())
+    fields = _split_fields(line)
+    index, *values = map(number, fields)
     if index not in project.names:
         raise ValueError(f"class {index:g} is not in {project.path}")
     if len(values) < 4:
         raise ValueError("expected a class, then x y width height or a polygon")
-    if len(values) < 6 or project.has_keypoints:  # a fifth number is a confidence
+    ends_in_track_id = len(values) == 6 and fields[-1].isdecimal() and values[-1] > 0
+    if len(values) == 5 or (not project.has_keypoints and (len(values) % 2 or ends_in_track_id)):
+        raise ValueError(f"the extra column {fields[-1]} could be an angle, a confidence or a track; remove it")
+    if len(values) == 4 or project.has_keypoints:
         x, y, width, height = values[:4]
         values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
     box = enclose(project.names[int(index)], values)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.io.images import PAD_COLOUR, rescale, to_rgb, white_level_for
+from ..core.io.images import PAD_COLOUR, WhiteLevel, rescale, to_rgb, white_level_for
 from ..core.policy import Outputs, require_numbers
 from ..core.runtime.loading import Predictor
 from ..core.runtime.picture_check import Picture, measure
@@ -35,7 +35,7 @@ class Detector(Predictor[DetectorSettings, Prediction]):
             patches = require_numbers(grid.join(pixels.shape[:2], by_window))
         return Findings(boxes, pixels.shape[1], pixels.shape[0], picture, patches)
 
-    def _find_boxes(self, pixels: np.ndarray, white_level: int) -> tuple[list[Detection], np.ndarray | None]:
+    def _find_boxes(self, pixels: np.ndarray, white_level: WhiteLevel) -> tuple[list[Detection], np.ndarray | None]:
         """The boxes, best first, and the picture's look."""
         settings = self.settings
         scaled = rescale(pixels, settings.scale)

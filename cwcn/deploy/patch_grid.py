@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..core.io.images import to_rgb
+from ..core.io.images import WhiteLevel, to_rgb
 from ..core.limits import list_of, whole
 from ..core.policy import Outputs
 
@@ -48,7 +48,7 @@ class PatchGrid:
             grid = np.maximum(np.round(grid * size / self.usual_size), self.window).astype(int)
         return int(grid[0]), int(grid[1])
 
-    def windows(self, pixels: np.ndarray, white_level: int) -> Iterator[np.ndarray]:
+    def windows(self, pixels: np.ndarray, white_level: WhiteLevel) -> Iterator[np.ndarray]:
         """Each (H, W, 3) float32 in 0-255, row by row."""
         grid, step = self.grid_for(pixels.shape[:2]), self.patch_size
         how = cv2.INTER_AREA if len(pixels) > grid[0] * step else cv2.INTER_CUBIC

@@ -6,7 +6,7 @@ import numpy as np
 from detectron2.config import CfgNode
 
 from ..core.grouping import spread_evenly
-from ..core.io.images import to_rgb
+from ..core.io.images import WhiteLevel, to_rgb
 from ..core.runtime.picture_check import Picture, PictureLimits, fit_limits, measure, with_looks, without_accidents
 from ..data.records import Record, corner_array
 from ..deploy.boxes import area
@@ -50,7 +50,7 @@ def fit_picture_limits(cfg: CfgNode, records: Sequence[Record], detector: Detect
     return with_looks(limits, known, parts) if known else limits
 
 
-def _exposed(pixels: np.ndarray, factor: float, white_level: int) -> np.ndarray:
+def _exposed(pixels: np.ndarray, factor: float, white_level: WhiteLevel) -> np.ndarray:
     return (to_rgb(pixels, white_level) * factor).clip(0, 255).round().astype(np.uint8)
 
 

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from ..grouping import group_indices, spread_evenly
-from ..io.images import rescale, to_rgb
+from ..io.images import WhiteLevel, rescale, to_rgb
 from ..limits import TEXT, list_of, number
 
 CLIPPED_FROM = 250
@@ -42,7 +42,7 @@ class Picture:
     look: np.ndarray | None = field(default=None, compare=False)  # (D,): a network's early features, averaged
 
 
-def measure(pixels: np.ndarray, white_level: int, scale: float) -> Measures:
+def measure(pixels: np.ndarray, white_level: WhiteLevel, scale: float) -> Measures:
     """At `scale`, where the model looks at the picture, but never enlarged."""
     small = rescale(pixels, min(1.0, scale))
     if small.dtype != np.uint8:

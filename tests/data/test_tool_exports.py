@@ -136,6 +136,12 @@ def test_yolo_lines_with_two_meanings_are_refused(tmp_path, line):
         read_dataset(tmp_path)
 
 
+def test_a_number_cut_off_at_its_comma_is_refused(tmp_path):
+    lay_out(tmp_path, ".", files={"a.txt": "1 0,5 0,5 0,25 0,", "data.yaml": NAMES}, boxes={"a": []})
+    with pytest.raises(UserError, match="'0,' is not a number"):
+        read_dataset(tmp_path)
+
+
 @pytest.mark.parametrize("form", ["labelme", "coco"])
 def test_model_labelled_boxes_count_once_checked_or_changed(tmp_path, form):
     lay_out(tmp_path, ".")

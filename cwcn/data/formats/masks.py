@@ -88,8 +88,8 @@ def _read_colours(path: Path) -> Colours:
         name, stated, *_ = map(text, f"{line}:".split(":"))
         channels = [text(channel) for channel in stated.split(",")]
         is_colour = len(channels) == 3 and all(map(str.isdecimal, channels))
-        require(is_colour or not stated, f"{path}: expected NAME:R,G,B, and found {line!r}")
-        colours[tuple(map(int, channels)) if stated else _voc_colour(index)] = name
+        require(is_colour or path.name == "class_names.txt", f"{path}: expected NAME:R,G,B, and found {line!r}")
+        colours[tuple(map(int, channels)) if is_colour else _voc_colour(index)] = name
         colours.setdefault((index,), name)
     return colours
 

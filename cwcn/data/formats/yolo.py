@@ -88,10 +88,12 @@ def read_yolo(path: Path, project: YoloProject, problems: Problems) -> Entry:
 
 def _split_fields(line: str) -> list[str]:
     """Where spaces or semicolons part the fields, a comma inside one is a decimal comma."""
-    fields = [field.strip(",") for field in re.split(r"[\s;]+", line.partition("#")[0]) if field.strip(",")]
+    fields = re.split(r"[\s;]+", line.strip().rstrip(";"))
+    if len(fields) >= 5 and fields[0].endswith(","):
+        fields = [field.removesuffix(",") for field in fields]
     if len(fields) >= 5:
-        return [field.replace(",", ".") for field in fields]
-    fields = ",".join(fields).split(",")
+        return [re.sub(r",(?=\d)", ".", field) for field in fields]
+    fields = [field for field in ",".join(fields).split(",") if field]
     if len(fields) > 5 and "." not in line:
         raise ValueError("its commas could part fields or mark decimals; put spaces between the fields")
     return fields

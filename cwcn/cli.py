@@ -130,7 +130,7 @@ def _share(text: str) -> float:
 
 
 def _add_data(command: Parser, good: bool = True, optional: bool = False) -> None:
-    what = "a COCO, Pascal VOC, YOLO or LabelMe export: a file or a folder"
+    what = "a COCO, CVAT, Label Studio, LabelMe, VOC or YOLO export, or folders with masks"
     command.add_argument("data", nargs="?" if optional else None, metavar="DATA", help=what)
     command.add_argument("--images", metavar="DIR", help="where the images are, if not beside the labels")
     if good:

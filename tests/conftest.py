@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 import cwcn
 import tpl_quality
 from cwcn.data.synthetic import CLASSES
-from tests.helpers import TOY, TOY_QUALITY, TOY_RCNN, TOY_STEPS, write_easy_parts
+from tests.helpers import REAL_PATCHES, TOY, TOY_QUALITY, TOY_RCNN, TOY_STEPS, write_easy_parts
 from tpl_quality.data.synthetic import GRADES, write_parts
 
 settings.register_profile(
@@ -115,10 +115,10 @@ def line(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def good_only_run(line):
-    return cwcn.train(good=line / "good", out=line / "good_only", overrides=TOY)
+    return cwcn.train(good=line / "good", out=line / "good_only", overrides=TOY | REAL_PATCHES)
 
 
 @pytest.fixture(scope="session")
 def line_run(line):
     """The detector and the good-parts model."""
-    return cwcn.train(line / "few.json", good=line / "good", out=line / "both", overrides=TOY | LEARNING)
+    return cwcn.train(line / "few.json", good=line / "good", out=line / "both", overrides=TOY | LEARNING | REAL_PATCHES)

@@ -45,6 +45,12 @@ TOY = {
     "SOLVER.IMS_PER_BATCH": 4,
     "SOLVER.MAX_ITER": 4,
 }
+# The first blocks of the default features, which download once. Random ones cannot tell a defect from noise.
+REAL_PATCHES = {
+    "MODEL.GOOD_PARTS.BACKBONE": "vit_small_patch14_dinov2.lvd142m",
+    "MODEL.GOOD_PARTS.PRETRAINED": "auto",
+    "MODEL.GOOD_PARTS.BLOCKS": (2,),
+}
 TOY_RCNN = TOY | {
     "MODEL.ROI_BOX_HEAD.FC_DIM": 32,
     "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE": 16,

@@ -109,7 +109,7 @@ class CropMapper:
         return {
             "image": torch.from_numpy(image).permute(2, 0, 1),
             "instances": Instances((self.size, self.size), **fields),
-            "is_good": not self.records[self.items[index].record].boxes,
+            "is_good": self.items[index].label is None and not len(boxes),
             "unsure_classes": [self.classes.index(label) for label in labels],
         }
 

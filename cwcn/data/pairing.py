@@ -10,7 +10,7 @@ from ..core.engine.pairs import pick
 from ..core.grouping import group_indices
 from .records import Record
 
-MOST_GOOD_SHARE = float(__import__("os").environ.get("GS", 0.25))
+MOST_GOOD_SHARE = 0.25
 
 
 class Item(NamedTuple):

@@ -15,6 +15,8 @@ from .findings import UNKNOWN, Detection
 PEAK_PATCHES = 3
 MOST_REGIONS = 12
 _HALF_WAY = 4.0  # the deviations at which a score is 0.75
+_FAINTEST_BOX = 0.08  # differences below this score, or within one of the probe's logits, mean nothing
+_LEAST_PROBE_SPREAD = 1.0
 _DETECTOR_ALLOWANCE = 1.0  # its scores on good parts have a long tail
 
 
@@ -42,7 +44,7 @@ def _peak(values: np.ndarray) -> float:
 
 
 def _logit(score: Any) -> Any:
-    score = np.clip(score, 0.02, 0.99)
+    score = np.clip(score, _FAINTEST_BOX, 0.99)
     return np.log(score / (1 - score))
 
 
@@ -71,8 +73,8 @@ class Usual:
     def of(cls, good: Sequence[Evidence]) -> "Usual":
         scales = {name: _robust_scale([getattr(each, name) for each in good]) for name in ("spot", "whole")}
         if good[0].probe is not None:
-            scales["probe"] = _robust_scale([each.probe for each in good])
-            scales["known"] = _robust_scale([cls(scales)._known(each) for each in good])
+            scales["probe"] = _robust_scale([each.probe for each in good], _LEAST_PROBE_SPREAD)
+            scales["known"] = _robust_scale([cls(scales)._known(each) for each in good], 1.0)
         if boxes := [each.box for each in good if each.box is not None]:
             logits = _logit(boxes)
             # A few held-out parts show little of the tail.
@@ -109,11 +111,11 @@ class Usual:
         return np.maximum(odd, self.deviations("known", odd + self.deviations("probe", maps["defect"])))
 
 
-def _robust_scale(values: Sequence[Any]) -> list[float]:
+def _robust_scale(values: Sequence[Any], least_spread: float = 1e-3) -> list[float]:
     """By the median, since any folder of good parts holds a few odd ones."""
     centre = float(np.median(values))
     spread = 1.4826 * float(np.median(np.abs(np.array(values) - centre)))
-    return [round(centre, 5), round(max(spread, 0.02 * abs(centre), 1e-3), 5)]
+    return [round(centre, 5), round(max(spread, 0.02 * abs(centre), least_spread), 5)]
 
 
 def odd_regions(heat: np.ndarray, heeded: np.ndarray, size: tuple[int, int]) -> list[Detection]:

@@ -96,11 +96,16 @@ def _weigh_all(
     defects = [region for region in regions if rules.breaks_own_threshold(region)]
     if score >= review:
         # The image's oddest place is shown even if no single patch would have stopped it.
-        odd = [region for region in regions if region.score >= review] or regions[:1]
+        odd = [region for region in regions if region.score >= max(review, _beside(regions[0]))] or regions[:1]
         defects = _name_places([box for box in counted if box.score >= named_from], odd, usual, review) + defects
     allowed += [region for region in small_regions if region.score >= review]
     shown = np.interp(heat, [to_deviations(review) - 2, to_deviations(review) + 3], [0, 1]) * heeded
     return _Weighed(score, list(dict.fromkeys(defects)), allowed, shown)
+
+
+def _beside(oddest: Detection) -> float:
+    """A strong defect raises the patches all over its image a little. A further place must stand out from that."""
+    return to_score(to_deviations(oddest.score) / 3)
 
 
 def _name_places(boxes: list[Detection], odd: list[Detection], usual: Usual, review: float) -> list[Detection]:

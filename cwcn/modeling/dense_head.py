@@ -82,7 +82,9 @@ class OneStageDetector(nn.Module):
         return {
             "backbone": backbone,
             "classes": heads.NUM_CLASSES,
-            "loss": DenseLoss(finest.stride, dense.UNSURE_WEIGHT, alignment, cfg.MODEL.PROSL.WEIGHT),
+            "loss": DenseLoss(
+                finest.stride, dense.UNSURE_WEIGHT, dense.FALSE_ALARM_WEIGHT, alignment, cfg.MODEL.PROSL.WEIGHT
+            ),
             "cosine_scale": heads.COSINE_SCALE,
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,

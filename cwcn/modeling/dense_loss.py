@@ -13,6 +13,7 @@ from .ignored_regions import split_ignored
 SPREAD = 0.2  # of a box's side: the deviation of the bell over its cells
 LEAST_CENTRALITY = 0.15
 USUAL_MASS = 8.0  # the summed centrality of a middling box
+ALARM_CELLS = 3
 ALIGNED_CELLS = 32  # sampled from each image for the alignment loss, as a ROI head samples boxes
 
 
@@ -73,12 +74,20 @@ class DenseLoss(nn.Module):
     """Quality focal loss on the scores, GIoU on the boxes, and the alignment loss.
 
     Beside "instances", a sample may hold "unsure_classes": those that may occur in it without a box. Away from the
-    labelled boxes, their background counts only `unsure_weight`.
+    labelled boxes, their background counts only `unsure_weight`. In a sample that "is_good", the highest scores cost
+    extra, since one of them is enough to stop the part.
     """
 
-    def __init__(self, stride: int, unsure_weight: float, alignment: nn.Module | None, alignment_weight: float) -> None:
+    def __init__(
+        self,
+        stride: int,
+        unsure_weight: float,
+        false_alarm_weight: float,
+        alignment: nn.Module | None,
+        alignment_weight: float,
+    ) -> None:
         super().__init__()
-        self.stride, self.unsure_weight = stride, unsure_weight
+        self.stride, self.unsure_weight, self.false_alarm_weight = stride, unsure_weight, false_alarm_weight
         self.alignment, self.alignment_weight = alignment, alignment_weight
 
     def forward(self, outputs: DenseOutputs, batch: list[dict[str, Any]]) -> dict[str, Tensor]:
@@ -87,10 +96,9 @@ class DenseLoss(nn.Module):
         positives = Positives(*map(torch.cat, zip(*by_image, strict=True)))
         losses = self._detection_losses(outputs, positives, weights)
         good = [index for index, sample in enumerate(batch) if sample.get("is_good")]
-        if good and (w := float(__import__("os").environ.get("FW", 0))):
-            losses["loss_false_alarm"] = (
-                w * F.softplus(outputs.logits[good].flatten(1).topk(3).values).mean(1).sum() / len(batch)
-            )
+        if good and self.false_alarm_weight:
+            highest = outputs.logits[good].flatten(1).topk(ALARM_CELLS).values
+            losses["loss_false_alarm"] = self.false_alarm_weight * F.softplus(highest).mean(1).sum() / len(batch)
         if self.alignment is not None:
             losses["loss_align"] = self.alignment_weight * self._alignment_loss(outputs, positives, weights)
         return losses

@@ -176,7 +176,8 @@ class DetectorJob(TrainingJob[nn.Module, Detector]):
                 simplify_for_inference(copy.deepcopy(model)), detector_settings(cfg, self.classes)
             )
             modules[MAIN] = CandidateNetwork(model, detector.settings.score_floor)
-        stored["picture"] = asdict(fit_picture_limits(cfg, records, detector))
+        # The distance from good parts tells a foreign picture better than the detector's features do.
+        stored["picture"] = asdict(fit_picture_limits(cfg, records, None if self.good else detector))
         if self.good:
             fit, unseen = self._good_parts_fit, self._unseen_by_detector
             standard = GoodPartsStandard.of(cfg, self._cross_fitted, _best_box_scores(detector, unseen))

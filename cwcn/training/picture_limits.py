@@ -19,7 +19,7 @@ _MOST_PAINTED = 0.3  # of an image
 
 
 def fit_picture_limits(cfg: CfgNode, records: Sequence[Record], detector: Detector | None) -> PictureLimits:
-    """With a detector, the limits also cover what the pictures look like."""
+    """With a detector, the limits also cover how the pictures look to it."""
     white_level, scale, measured = cfg.INPUT.WHITE_LEVEL, cfg.INPUT.SCALE, []
     has_good_parts = any(not record.boxes for record in records)
     defective, good = ([record for record in records if bool(record.boxes) == kind] for kind in (True, False))
@@ -32,10 +32,11 @@ def fit_picture_limits(cfg: CfgNode, records: Sequence[Record], detector: Detect
         return [pixels, *([] if has_good_parts else _without_defects(pixels, record))]
 
     for record in chosen:
-        measured += [(record, Picture(measure(view, white_level, scale))) for view in views(record)]
+        own, *others = (measure(view, white_level, scale) for view in views(record))
+        measured += [(record, Picture(each._replace(blank=own.blank))) for each in (own, *others)]
     true_pictures = set(without_accidents([picture for _, picture in measured]))
     limits = fit_limits([picture.measures for _, picture in measured if picture in true_pictures])
-    if detector is None:  # the distance from good parts already says what is foreign
+    if detector is None:
         return limits
 
     usable = list({record.facts.digest: record for record, picture in measured if picture in true_pictures}.values())

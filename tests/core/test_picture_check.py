@@ -9,7 +9,7 @@ import tpl_quality
 from cwcn.core.io.images import read_image
 from cwcn.core.runtime.picture_check import Picture, fit_limits, measure, without_accidents
 from cwcn.data.synthetic import SCENES, draw_chip, write_chips
-from tests.helpers import ROOT, TOY, save_image
+from tests.helpers import ROOT, save_image
 
 RNG = np.random.default_rng(0)
 
@@ -23,7 +23,7 @@ HOPELESS = {  # for these, no stored data is needed
     "flat": lambda chip: noisy(chip * 0.0 + 120, 1),
     "overexposed": lambda chip: noisy(chip * 4.0, 0),
     "cut off": lambda chip: np.concatenate([chip[:90], np.full_like(chip[90:], 128)]),
-    "blurred": lambda chip: cv2.GaussianBlur(chip, (0, 0), 7),
+    "blurred": lambda chip: cv2.GaussianBlur(chip, (0, 0), 4),
 }
 SPOILT = HOPELESS | {
     "empty": lambda chip: noisy(chip * 0.0 + np.linspace(150, 210, chip.shape[1])[:, None], 5),
@@ -44,7 +44,7 @@ def blind_detector(tmp_path_factory):
     """It finds nothing and has met no good part, so only the picture check can stop a frame."""
     folder = tmp_path_factory.mktemp("blind")
     data = write_chips(folder / "train.json", [["scratch"]] * 9, seed=0)
-    return cwcn.train(data, out=folder / "run", overrides=TOY | {"INPUT.SCALE": 1.0, "SOLVER.MAX_ITER": 1})
+    return cwcn.train(data, out=folder / "run", overrides={"SOLVER.MAX_ITER": 1, "SOLVER.SELF_LABEL.AT": []})
 
 
 @pytest.mark.parametrize("fault", SPOILT)
@@ -63,7 +63,8 @@ def test_true_pictures_pass_in_every_light(blind_detector):
 @pytest.mark.parametrize(("api", "name"), [(cwcn, "detection"), (tpl_quality, "quality")])
 def test_a_format_1_export_stops_what_needs_no_stored_data(api, name, fault):
     model = api.load(ROOT / "tests/stored/format1" / name / "model.onnx")
-    spoilt = HOPELESS[fault](chip() if fault != "blurred" or api is cwcn else chip()[:64, :64])
+    texture = np.dstack([cv2.resize(RNG.uniform(70, 200, (32, 32)), (64, 64))] * 3).astype(np.uint8)
+    spoilt = HOPELESS[fault](texture if fault == "blurred" else chip())
     assert model.predict(spoilt).verdict != "OK" and model.predict(spoilt).reason.startswith("the picture is")
 
 

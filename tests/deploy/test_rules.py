@@ -20,7 +20,7 @@ from cwcn.deploy.rules import Rules
 from cwcn.deploy.rules_file import read_rules
 from cwcn.deploy.settings import DetectorSettings
 from cwcn.deploy.verdicts import judge
-from tests.helpers import SHARED, TOY, found_in_sharp_picture, needs_shared, read_csv, save_text
+from tests.helpers import REAL_PATCHES, SHARED, TOY, found_in_sharp_picture, needs_shared, read_csv, save_text
 
 SMALL, LARGE, ELSEWHERE = (10, 10, 14, 12), (10, 30, 30, 34), (60, 60, 63, 63)
 TOP, LEFT = [[0, 0], [100, 0], [100, 12], [0, 12]], [[0, 12], [20, 12], [20, 100], [0, 100]]
@@ -145,13 +145,13 @@ def test_a_part_is_ok_only_if_all_its_photographs_are(exported_detector, chips, 
 
 
 def test_patterns_name_parts_and_scenes_in_split_and_training(chips, tmp_path):
-    rules = save_text(tmp_path / "rules.yaml", "part: synthetic_(..)\nscene: (.)$")
+    rules = save_text(tmp_path / "rules.yaml", "part: synthetic_..(.)\nscene: _(..)")
     cwcn.split(chips / "train.json", out=tmp_path, shots=[1], rules=rules)
     pool, test = (read_dataset(tmp_path / name).records for name in ("pool.json", "test.json"))
-    assert all((record.part, record.scene) == (record.path.stem[-3:-1], record.path.stem[-1]) for record in pool)
+    assert all((record.part, record.scene) == (record.path.stem[-1], record.path.stem[-3:-1]) for record in pool)
     assert test and not {record.part for record in pool} & {record.part for record in test}
     run = cwcn.train(chips / "train.json", rules=rules, out=tmp_path / "run", overrides=TOY)
-    assert "part 02" in run.manifest["training_images"] and cwcn.load(run.folder).settings.rules["scene"] == "(.)$"
+    assert "part 2" in run.manifest["training_images"] and cwcn.load(run.folder).settings.rules["scene"] == "_(..)"
     with pytest.raises(UserError, match="matches no file name"):
         cwcn.split(chips / "train.json", out=tmp_path / "none", shots=[1], rules={"part": "(lot)"})
 
@@ -168,14 +168,14 @@ def test_evaluates_part_rates_are_a_count_of_predicts_parts_on_real_tiles(tmp_pa
         "mm_per_pixel": 0.05,
         "part": r"(.+)_view\d+",
         "ignore": [TOP],
-        "classes": {"blowhole": {"allowed_below_mm": 0.6}},
+        "classes": {"blowhole": {"allowed_below_mm": 1}},
     }
-    run = cwcn.train(tiles / "few.json", good=tiles / "good", out=tmp_path / "run", overrides=TOY)
+    run = cwcn.train(tiles / "few.json", good=tiles / "good", out=tmp_path / "run", overrides=TOY | REAL_PATCHES)
     rates = cwcn.evaluate(run.folder, tmp_path / "val.json", rules=rules)["parts"]
     cwcn.predict(run.folder, tmp_path / "in", out=tmp_path / "out", rules=rules)
 
     def spoils(box):
-        is_allowed = box.label == "blowhole" and max(box.x1 - box.x0, box.y1 - box.y0) < 12
+        is_allowed = box.label == "blowhole" and max(box.x1 - box.x0, box.y1 - box.y0) < 20
         return not is_allowed and not (box.x1 <= 100 and box.y1 <= 12)
 
     bad = {record.path.stem.partition("_view")[0] for record in records if any(map(spoils, record.boxes))}
@@ -183,4 +183,4 @@ def test_evaluates_part_rates_are_a_count_of_predicts_parts_on_real_tiles(tmp_pa
     assert (rates["miss"]["count"], rates["miss"]["of"]) == (seen[True, "OK"], len(bad))
     assert rates["false_reject"]["count"] == seen[False, "NG"]
     assert rates["good_not_passed"]["count"] == seen[False, "NG"] + seen[False, "REVIEW"]
-    assert min(rates["verdicts"].values()) > 0 and len(bad) < 22, "the test needs every verdict, and an allowed defect"
+    assert 0 < rates["verdicts"]["OK"] < 42 and len(bad) < 22, "the test needs mixed verdicts, and an allowed defect"

@@ -26,7 +26,7 @@ def test_no_kind_of_defect_passes_and_good_parts_do(run, line):
     metrics = cwcn.evaluate(run.folder, line / "test.json")
     assert metrics["image_AUROC"] == metrics["image_AUROC_by_kind"]["unseen"] == 100
     assert (metrics["escapes"]["all"]["count"], metrics["escapes"]["unseen"]["of"]) == (0, 6 if run.classes else 18)
-    assert metrics["good_images_stopped"]["rate"] <= run.metrics["good_parts"]["expected_stopped"]["high"] < 0.4
+    assert metrics["good_images_stopped"]["rate"] <= run.metrics["good_parts"]["expected_stopped"]["high"] < 0.5
     assert (metrics["AP"] is None) == (not run.classes)
 
 

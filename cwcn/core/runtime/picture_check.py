@@ -16,6 +16,8 @@ from ..limits import TEXT, list_of, number
 
 CLIPPED_FROM = 250
 MOST_LOOKS = 200  # appearance vectors that a model keeps
+_SHARP, _COARSELY_SHARP = 0.8, 0.55  # from these up, a picture is in focus whatever it shows
+_NOISE_SHARPNESS = 2.5  # a picture with a higher coarse sharpness shows little but noise
 _STRAY_SHARE = 0.1  # fewer hopeless pictures than this among the known ones are accidents, and set no limit
 
 
@@ -91,7 +93,7 @@ class PictureLimits:
     least_contrast: float = 0
     most_grain: float = 1e6
     least_sharpness: float = 0
-    least_coarse_sharpness: float = 0.19
+    least_coarse_sharpness: float = 0.2
     least_sides: Sequence[float] = (0, 0)  # short, long
     most_sides: Sequence[float] = (1e9, 1e9)
     looks: str = ""  # the known pictures' looks, and last their spread: float16 (N + 1, D), in base64
@@ -147,7 +149,7 @@ class PictureLimits:
         wider |= {name: np.maximum(getattr(self, name), fitted[name]) for name in fitted if name.startswith("most_")}
         limits = replace(self, **{name: value.tolist() for name, value in wider.items()})
         strange = [picture.look for picture in pictures if picture.look is not None and limits.fault(picture)]
-        if not strange:
+        if not (strange and self.looks):
             return limits
         known, spread = self._known_looks(len(strange[0]))
         return replace(limits, looks=_pack(np.concatenate([known, spread_evenly(strange, MOST_LOOKS)]), spread))
@@ -165,21 +167,22 @@ def fit_limits(known: Sequence[Measures]) -> PictureLimits:
     lowest, highest = Measures(*np.min(known, 0).tolist()), Measures(*np.max(known, 0).tolist())
 
     def slack(name: str) -> float:
-        return ((getattr(highest, name) + 1e-3) / (getattr(lowest, name) + 1e-3)) ** (1.5 / (len(known) + 1))
+        return ((getattr(highest, name) + 1e-3) / (getattr(lowest, name) + 1e-3)) ** (2.5 / (len(known) + 1))
 
     def least(name: str, margin: float) -> float:
         return round(getattr(lowest, name) / margin / slack(name), 5)
 
+    is_featureless = lowest.coarse_sharpness > _NOISE_SHARPNESS  # then a defect lowers the ratios, and a blur hardly
     return PictureLimits(
         least_highlights=least("highlights", 2.5),
-        most_clipped=round(highest.clipped + 0.35 * (1 - highest.clipped), 5),
+        most_clipped=round(highest.clipped + (0.3 + 0.6 / (len(known) + 1)) * (1 - highest.clipped), 5),
         backlit_shadows=0,
         most_blank=round(highest.blank + 0.08, 5),
         least_detail=0,
         least_contrast=least("contrast", 2.2),
         most_grain=round(highest.grain * 2.5 * slack("grain"), 5),
-        least_sharpness=min(least("sharpness", 2), 0.8),  # above these, a picture is sharp whatever it shows
-        least_coarse_sharpness=min(least("coarse_sharpness", 1.5), 0.55),
+        least_sharpness=0 if is_featureless else min(least("sharpness", 2), _SHARP),
+        least_coarse_sharpness=0 if is_featureless else min(least("coarse_sharpness", 1.5), _COARSELY_SHARP),
         least_sides=[least("short_side", 1.8), least("long_side", 1.5)],
         most_sides=[highest.short_side * 1.5, highest.long_side * 1.5],
     )

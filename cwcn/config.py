@@ -51,7 +51,7 @@ def add_cwcn_config(cfg: CfgNode) -> None:
     # The one-stage head. Its classes, score floor and NMS come from MODEL.ROI_HEADS, as for Faster R-CNN.
     cfg.MODEL.DENSE = CfgNode()
     cfg.MODEL.DENSE.UNSURE_WEIGHT = 0.5  # of background that may hold defects with no box; see INPUT.PARTIAL_LABELS
-    cfg.MODEL.DENSE.FALSE_ALARM_WEIGHT = 4.0  # of a further loss on the highest scores in a good part
+    cfg.MODEL.DENSE.FALSE_ALARM_WEIGHT = 12.0  # of a further loss on the highest scores in a good part
 
     # The good-parts model. It is fitted wherever the data has at least 10 confirmed good images.
     good = cfg.MODEL.GOOD_PARTS = CfgNode()

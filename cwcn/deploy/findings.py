@@ -29,3 +29,7 @@ class Findings:
     picture: Picture
     # The good-parts model's maps by name, each (rows, columns) over the whole image.
     patches: Outputs | None = field(default=None, compare=False)
+
+    @property
+    def best_score(self) -> float:
+        return self.boxes[0].score if self.boxes else 0.0

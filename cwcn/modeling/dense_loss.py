@@ -98,7 +98,8 @@ class DenseLoss(nn.Module):
         good = [index for index, sample in enumerate(batch) if sample.get("is_good")]
         if good and self.false_alarm_weight:
             highest = outputs.logits[good].flatten(1).topk(ALARM_CELLS).values
-            losses["loss_false_alarm"] = self.false_alarm_weight * F.softplus(highest).mean(1).sum() / len(batch)
+            # Not a loss of its own, since every process must report the same ones.
+            losses["loss_cls"] += self.false_alarm_weight * F.softplus(highest).mean(1).sum() / len(batch)
         if self.alignment is not None:
             losses["loss_align"] = self.alignment_weight * self._alignment_loss(outputs, positives, weights)
         return losses

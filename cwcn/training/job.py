@@ -232,8 +232,7 @@ def _choose_good_parts(cfg: CfgNode, dataset: Dataset, source: Run | None) -> li
 
 def _best_box_scores(detector: Detector | None, records: Sequence[Record]) -> dict[str, float]:
     predictions = predict_records(detector, records) if detector else []
-    scores = [max((box.score for box in each.findings.boxes), default=0.0) for each in predictions]
-    return {record.facts.digest: score for record, score in zip(records, scores, strict=True)}
+    return {record.facts.digest: each.findings.best_score for record, each in zip(records, predictions, strict=True)}
 
 
 def _without_classes(dataset: Dataset, excluded: Sequence[str]) -> Dataset:

@@ -11,7 +11,7 @@ from detectron2.engine import HookBase
 
 from ..data.records import Box, Record, corner_array
 from ..deploy.boxes import share_of_smaller
-from ..deploy.verdicts import Prediction
+from ..deploy.findings import Findings
 from ..evaluation.assessment import predict_records
 from ..networks import build_detector
 from .builders import build_loader, detector_settings
@@ -59,28 +59,28 @@ class SelfLabelling(HookBase):
     def _find_false_alarms(self) -> dict[int, list[Box]]:
         good = [index for index in range(self.given) if not self.records[index].boxes]
         found = self._predict(good, flipped_pixels=0) if self.cfg.SOLVER.FALSE_ALARM_REPEATS > 1 else {}
-        worst = sorted(found, key=lambda index: -_best(found[index]))[: math.ceil(HARDEST_SHARE * len(found))]
-        return {index: [Box(each.label, *each.box) for each in found[index].candidates[:2]] for index in worst}
+        worst = sorted(found, key=lambda index: -found[index].best_score)[: math.ceil(HARDEST_SHARE * len(found))]
+        return {index: [Box(each.label, *each.box) for each in found[index].boxes[:2]] for index in worst}
 
     def _complete_labelled(self) -> dict[int, list[Box]]:
         settings = self.cfg.SOLVER.SELF_LABEL
         partial = settings.COMPLETE and self.cfg.INPUT.PARTIAL_LABELS == "yes"
         found = self._predict([i for i in range(self.given) if partial and self.records[i].defects], MOST_PIXELS / 16)
         bars = class_bars(list(found.values()), self.classes, settings.SHARE, settings.LEAST_SCORE)
-        return {index: new_boxes(self.records[index], prediction, bars) for index, prediction in found.items()}
+        return {index: new_boxes(self.records[index], findings, bars) for index, findings in found.items()}
 
     def _label_unlabelled(self) -> dict[int, list[Box]]:
         """Nothing says that these images hold a defect at all, so the bar is higher, and good parts do not set it."""
         settings = self.cfg.SOLVER.SELF_LABEL
         found = self._predict(range(self.given, len(self.records)), MOST_PIXELS / 3)
-        found = {index: prediction for index, prediction in found.items() if _best(prediction) >= SHOWS_A_DEFECT}
+        found = {index: findings for index, findings in found.items() if findings.best_score >= SHOWS_A_DEFECT}
         bars = class_bars(list(found.values()), self.classes, settings.UNLABELLED_SHARE, settings.LEAST_SCORE)
         return {
-            index: new_boxes(self.records[index], prediction, bars) + doubtful_boxes(prediction, bars)
-            for index, prediction in found.items()
+            index: new_boxes(self.records[index], findings, bars) + doubtful_boxes(findings, bars)
+            for index, findings in found.items()
         }
 
-    def _predict(self, indices: Sequence[int], flipped_pixels: float) -> dict[int, Prediction]:
+    def _predict(self, indices: Sequence[int], flipped_pixels: float) -> dict[int, Findings]:
         """As many as fit in MOST_PIXELS; with their mirror images if all have fewer than `flipped_pixels`."""
         records = [self.records[index] for index in indices]
         if not records:
@@ -90,7 +90,7 @@ class SelfLabelling(HookBase):
         detector = build_detector(self.trainer.model.eval(), settings)
         predictions = predict_records(detector, records[: np.searchsorted(pixels, MOST_PIXELS)], "self-labelling")
         self.trainer.model.train()
-        return dict(zip(indices, predictions, strict=False))
+        return {index: prediction.findings for index, prediction in zip(indices, predictions, strict=False)}
 
     def _feed_trainer(self) -> None:
         records = [
@@ -113,26 +113,20 @@ class SelfLabelling(HookBase):
         self._feed_trainer()
 
 
-def _best(prediction: Prediction) -> float:
-    return prediction.candidates[0].score if prediction.candidates else 0.0
-
-
-def class_bars(
-    predictions: Sequence[Prediction], classes: Sequence[str], share: float, least: float
-) -> dict[str, float]:
+def class_bars(seen: Sequence[Findings], classes: Sequence[str], share: float, least: float) -> dict[str, float]:
     """The score that a new box needs. Each class has its own, since a rare or faint class scores lower everywhere."""
 
     def bar(label: str) -> float:
-        leading = [_best(p) for p in predictions if p.candidates and p.candidates[0].label == label]
+        leading = [each.best_score for each in seen if each.boxes and each.boxes[0].label == label]
         return max(least, share * float(np.median(leading))) if leading else 1.0
 
     return {label: bar(label) for label in classes}
 
 
-def new_boxes(record: Record, prediction: Prediction, bars: dict[str, float]) -> list[Box]:
+def new_boxes(record: Record, findings: Findings, bars: dict[str, float]) -> list[Box]:
     """Confident boxes clear of the given ones. A labelled image only gains boxes of the classes that it has."""
     added: list[Box] = []
-    for label, score, corners, _ in prediction.candidates:
+    for label, score, corners, _ in findings.boxes:
         if score >= bars[label] and (not record.labels or label in record.labels):
             box, kept = np.array([corners]), corner_array(record.boxes + added)
             if (share_of_smaller(box, kept) <= MOST_SHARED).all():
@@ -140,10 +134,10 @@ def new_boxes(record: Record, prediction: Prediction, bars: dict[str, float]) ->
     return added
 
 
-def doubtful_boxes(prediction: Prediction, bars: dict[str, float]) -> list[Box]:
+def doubtful_boxes(findings: Findings, bars: dict[str, float]) -> list[Box]:
     """Regions to ignore. As background, they would teach the model to miss what it already finds hard."""
     return [
         Box(label, *corners, crowd=True)
-        for label, score, corners, _ in prediction.candidates
+        for label, score, corners, _ in findings.boxes
         if DOUBTFUL * bars[label] <= score < bars[label]
     ]

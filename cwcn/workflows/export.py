@@ -88,8 +88,7 @@ def _images(settings: DetectorSettings, own: Sequence[PathLike]) -> Iterator[np.
 
 def _match(first: Findings, second: Findings, tolerance: Tolerance) -> bool:
     agreement = min(_agreement(first, second, tolerance), _agreement(second, first, tolerance))
-    best = [max((box.score for box in each.boxes), default=0.0) for each in (first, second)]
-    if agreement < tolerance.agreement or abs(best[0] - best[1]) > tolerance.score:
+    if agreement < tolerance.agreement or abs(first.best_score - second.best_score) > tolerance.score:
         return False
     if first.picture.look is not None and _moved(first.picture.look, second.picture.look) > tolerance.score:
         return False

@@ -63,8 +63,7 @@ def test_true_pictures_pass_in_every_light(blind_detector):
 @pytest.mark.parametrize(("api", "name"), [(cwcn, "detection"), (tpl_quality, "quality")])
 def test_a_format_1_export_stops_what_needs_no_stored_data(api, name, fault):
     model = api.load(ROOT / "tests/stored/format1" / name / "model.onnx")
-    texture = np.dstack([cv2.resize(RNG.uniform(70, 200, (32, 32)), (64, 64))] * 3).astype(np.uint8)
-    spoilt = HOPELESS[fault](texture if fault == "blurred" else chip())
+    spoilt = HOPELESS[fault](chip()[64:128, 64:128] if api is tpl_quality and fault == "blurred" else chip())
     assert model.predict(spoilt).verdict != "OK" and model.predict(spoilt).reason.startswith("the picture is")
 
 

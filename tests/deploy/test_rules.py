@@ -76,9 +76,12 @@ def test_what_the_rules_allow_does_not_come_back_as_unknown(line_run, line):
     x0, y0, x1, y1 = np.add(record.boxes[0].corners, [-24, -24, 24, 24]).tolist()
     zone = {"ignore": [[[x0, y0], [x1, y0], [x1, y1], [x0, y1]]]}
     by_size = {"mm_per_pixel": 0.1, "classes": {"blotch": {"allowed_below_mm": 9}}}
-    assert cwcn.load(line_run.folder).predict(record.path).verdict == "NG"
+    strict = cwcn.load(line_run.folder)
+    # Thresholds that no good part reaches by chance.
+    strict = strict.under(replace(strict.settings, review_threshold=0.75, ng_threshold=0.8))
+    assert strict.predict(record.path).verdict == "NG"
     for rules in (zone, by_size):
-        detector, marked = cwcn.load(line_run.folder, rules=rules), record.pixels().copy()
+        detector, marked = strict.under(strict.settings.with_rules(rules)), record.pixels().copy()
         assert detector.predict(marked).verdict == "OK"
         marked[96:124, 128:156:2] = 0
         assert detector.predict(marked).verdict == "NG"

@@ -127,8 +127,8 @@ def test_verdicts_and_heat_maps(quality_run, parts):
         for name in quality_run.classes
     }
     assert verdicts["good"].count("OK") >= 16 and verdicts["minor_damaged"].count("NG") >= 16
-    noise = np.random.default_rng(0).integers(0, 256, (64, 64), np.uint8)
-    assert (grader.predict(noise).verdict, grader.predict(noise).reason) == ("REVIEW", "unusual")
+    negative = 255 - np.asarray(Image.open(parts / "hemisphere/test/good/synthetic_hemisphere_000.png"))
+    assert (grader.predict(negative).verdict, grader.predict(negative).reason) == ("REVIEW", "unusual")
     assert grader.judge(np.array([0.01, 0]), 0.0).reason == "low confidence"
     pitted = np.array(Image.open(parts / "hemisphere/test/good/synthetic_hemisphere_000.png"))
     pitted[20:26, 20:26] = 50

@@ -7,14 +7,15 @@ import cwcn
 from cwcn.data.pairing import make_items
 from cwcn.data.reading import read_dataset
 from cwcn.training.self_labelling import class_bars, doubtful_boxes, new_boxes
-from tests.helpers import predicted, write_easy_parts
+from tests.helpers import found_in_sharp_picture, write_easy_parts
 
 
 def test_each_class_has_a_bar_from_the_images_that_it_leads():
     images = [
-        predicted((label, score, (0, 0, 9, 9))) for label, score in [("a", 0.9), ("a", 0.5), ("a", 0.4), ("b", 0.1)]
+        found_in_sharp_picture([(label, score, (0, 0, 9, 9))])
+        for label, score in [("a", 0.9), ("a", 0.5), ("a", 0.4), ("b", 0.1)]
     ]
-    assert class_bars([*images, predicted()], ["a", "b", "c"], 0.8, 0.15) == pytest.approx(
+    assert class_bars([*images, found_in_sharp_picture([])], ["a", "b", "c"], 0.8, 0.15) == pytest.approx(
         {"a": 0.4, "b": 0.15, "c": 1.0}
     )
 
@@ -22,7 +23,7 @@ def test_each_class_has_a_bar_from_the_images_that_it_leads():
 def test_a_sure_box_is_a_label_a_doubtful_one_is_ignored_and_the_rest_is_background(chips):
     unlabelled = replace(read_dataset(chips / "train.json").records[0], boxes=[])
     sure, twin, doubtful, faint = (0, 0, 20, 20), (2, 2, 20, 20), (40, 40, 60, 60), (70, 70, 90, 90)
-    prediction = predicted(("a", 0.9, sure), ("a", 0.6, twin), ("a", 0.3, doubtful), ("a", 0.1, faint))
+    prediction = found_in_sharp_picture([("a", 0.9, sure), ("a", 0.6, twin), ("a", 0.3, doubtful), ("a", 0.1, faint)])
     boxes = new_boxes(unlabelled, prediction, {"a": 0.5}) + doubtful_boxes(prediction, {"a": 0.5})
     assert [(box.corners, box.crowd) for box in boxes] == [(sure, False), (doubtful, True)]
 

@@ -16,6 +16,7 @@ with explaining_missing_packages():
 if hasattr(PathManager, "set_logging"):
     PathManager.set_logging(False)  # else iopath prints a telemetry traceback
 warnings.filterwarnings("ignore", message="torch.meshgrid: in an upcoming release")
+warnings.filterwarnings("ignore", message="TypedStorage is deprecated")
 
 
 def write_metrics(losses: Mapping[str, torch.Tensor], data_time: float, step: int) -> None:

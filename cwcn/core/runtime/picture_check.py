@@ -92,7 +92,7 @@ class PictureLimits:
     least_detail: float = 0.19
     least_contrast: float = 0
     most_grain: float = 1e6
-    least_sharpness: float = 0
+    least_sharpness: float = 0.17
     least_coarse_sharpness: float = 0.2
     least_sides: Sequence[float] = (0, 0)  # short, long
     most_sides: Sequence[float] = (1e9, 1e9)

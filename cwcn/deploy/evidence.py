@@ -21,7 +21,7 @@ _DETECTOR_ALLOWANCE = 1.0  # its scores on good parts have a long tail
 
 
 class Evidence(NamedTuple):
-    spot: float  # the distance of the oddest few patches from good parts
+    spot: float  # how far the oddest few patches lie from good parts, beyond the rest
     whole: float  # that of the average patch
     probe: float | None  # how much the likeliest few patches resemble the labelled defects
     box: float | None = None  # the detector's best score
@@ -34,9 +34,13 @@ class Evidence(NamedTuple):
             return np.where(heeded, maps[name], np.minimum(maps[name], np.median(maps[name]))).astype(float)
 
         distances = values("distance")
-        return cls(
-            _peak(distances), float(distances.mean()), _peak(values("defect")) if "defect" in maps else None, box
-        )
+        spot = _peak(distances) - _background(maps)
+        return cls(spot, float(distances.mean()), _peak(values("defect")) if "defect" in maps else None, box)
+
+
+def _background(maps: Outputs) -> float:
+    """In a picture whose every patch is a little unusual, the oddest is too, with no defect."""
+    return 0.5 * float(np.median(maps["distance"]))
 
 
 def _peak(values: np.ndarray) -> float:
@@ -105,7 +109,7 @@ class Usual:
 
     def heat(self, maps: Outputs) -> np.ndarray:
         """(rows, columns): each patch's deviations, as if it were the image's oddest."""
-        odd = self.deviations("spot", maps["distance"])
+        odd = self.deviations("spot", maps["distance"] - _background(maps))
         if "defect" not in maps:
             return odd
         return np.maximum(odd, self.deviations("known", odd + self.deviations("probe", maps["defect"])))

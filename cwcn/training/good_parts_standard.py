@@ -1,5 +1,6 @@
 """What good parts usually score, and the default thresholds that follow from it."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from ..deploy.evidence import Usual, to_score
 from ..deploy.patch_grid import PatchGrid
 from .good_parts import CrossFitted
 
-_STOP_SHARE, _MOST_STOPPED = 0.10, 0.25  # of unseen good images
+_STOP_SHARE, _MOST_STOPPED = 0.10, 0.20  # of unseen good images
 # In deviations. The upper bound keeps a few odd parts among the good ones from blinding the model.
 _REVIEW_RANGE, _LEAST_REVIEW_WITH_LABELS, _NG_MARGIN = (1.25, 1.75), 1.0, 2.0
 _UNUSUAL_SHOWN = 12
@@ -29,7 +30,10 @@ class GoodPartsStandard:
     def of(cls, cfg: CfgNode, good: CrossFitted, box_scores: Mapping[str, float]) -> "GoodPartsStandard":
         evidence = good.evidence(box_scores)
         usual = Usual.of(evidence)
-        deviations = np.array([usual.weigh(each) for each in evidence])
+        # The detector trained on most of them. Those borrow the scores of the rest, or its alarms would go uncounted.
+        borrowed = itertools.cycle(box_scores.values() or [None])
+        complete = [each._replace(box=next(borrowed)) if each.box is None else each for each in evidence]
+        deviations = np.array([usual.weigh(each) for each in complete])
         if share := cfg.MODEL.GOOD_PARTS.STOP_SHARE:
             return cls(good, usual, deviations, _exceeded_by(share, deviations))
         review = float(np.clip(_exceeded_by(_STOP_SHARE, deviations), *_REVIEW_RANGE))
@@ -47,15 +51,14 @@ class GoodPartsStandard:
 
     def metrics(self) -> dict[str, Any]:
         records, parts = self.good.records, self.good.parts
-        oddest_of_part = {parts[index]: index for index in np.argsort(self.deviations)}
-        oddest = sorted(oddest_of_part.values(), key=lambda index: -self.deviations[index])[:_UNUSUAL_SHOWN]
+        oddness = [self.usual.weigh(each) for each in self.good.evidence({})]
+        oddest_of_part = {parts[index]: index for index in np.argsort(oddness)}
+        oddest = sorted(oddest_of_part.values(), key=lambda index: -oddness[index])[:_UNUSUAL_SHOWN]
         return {
             "images": len(records),
             "parts": len(oddest_of_part),
             "expected_stopped": rate(int((self.deviations >= self.review).sum()), len(records)),
-            "most_unusual": [
-                {"file": str(records[index].path), "score": to_score(float(self.deviations[index]))} for index in oddest
-            ],
+            "most_unusual": [{"file": str(records[index].path), "score": to_score(oddness[index])} for index in oddest],
         }
 
 

@@ -77,6 +77,8 @@ def _section(given: Any, what: str, keys: Sequence[str]) -> dict[str, Any]:
     for key in given:
         hint = did_you_mean(str(key), keys) or f"; the keys are {', '.join(keys)}"
         require(key in keys, f"unknown key {key!r} in {what}{hint}")
+    for key, value in given.items():
+        require(value != "" or key in ("ignore", "classes"), f"{key} in {what} has no value; give one, or remove it")
     return {key: value for key, value in given.items() if value not in (None, "", "null", "~", [], (), {})}
 
 

@@ -98,6 +98,7 @@ def test_what_the_rules_allow_does_not_come_back_as_unknown(line_run, line):
         ("classes: {scratch: {ng_from: 20}}", "ng_from is 20"),
         ("classes: {scratch: {allowed_below_mm: 1}}", "needs mm_per_pixel"),
         ("classes:\n  scratch: {ng_from: 0.2}\n  scratch: {allowed_count: 1}", "scratch is given twice"),
+        ("classes: {scratch: {ng_from: }}", "ng_from in the rules for scratch has no value"),
         ("part: view", "needs a group"),
         ("part: '(view'", "no regular expression"),
         ("ignore: [[0, 0], [9, 0], [9, 9]]", "zone 1 must be three or more"),

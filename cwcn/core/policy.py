@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ class Photograph(NamedTuple):
     part: str
     decision: Decision
     score: float | None  # None where it could not be judged
+    view: str = ""  # two photographs of one view do not make up for a missing one
 
 
 class PartVerdict(NamedTuple):
@@ -55,13 +57,22 @@ class PartVerdict(NamedTuple):
     photographs: int
 
 
+def view_of(file: str | Path, part: str) -> str:
+    """The file's stem; but where that is just the part's name, each camera has a folder."""
+    return str(file) if Path(file).stem == part else Path(file).stem
+
+
+def count_views(photographs: Sequence[Photograph]) -> int:
+    return len({photograph.view or index for index, photograph in enumerate(photographs)})
+
+
 def judge_part(photographs: Sequence[Photograph], expected: int) -> PartVerdict:
     """A part is as bad as its worst photograph, and is not OK while one is missing or unjudged."""
     worst_first = sorted(photographs, key=lambda photograph: -(photograph.score or 0))
     objections = [photograph.decision for photograph in worst_first]
-    if len(photographs) < expected:
-        objections.append(Decision(REVIEW, f"only {len(photographs)} of its {expected} photographs came"))
-    return PartVerdict(*decide(objections), worst_first[0].score, len(photographs))
+    if (views := count_views(photographs)) < expected:
+        objections.append(Decision(REVIEW, f"only {views} of its {expected} photographs came"))
+    return PartVerdict(*decide(objections), worst_first[0].score, views)
 
 
 def judge_parts(photographs: Iterable[Photograph], expected: int | None) -> dict[str, PartVerdict]:
@@ -69,6 +80,6 @@ def judge_parts(photographs: Iterable[Photograph], expected: int | None) -> dict
     by_part: dict[str, list[Photograph]] = {}
     for photograph in photographs:
         by_part.setdefault(photograph.part, []).append(photograph)
-    counts = Counter(map(len, by_part.values()))
+    counts = Counter(map(count_views, by_part.values()))
     expected = expected or max(counts, key=lambda count: (count * counts[count], count), default=1)
     return {part: judge_part(own, expected) for part, own in by_part.items()}

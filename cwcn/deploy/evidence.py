@@ -17,6 +17,7 @@ MOST_REGIONS = 12
 _HALF_WAY = 4.0  # the deviations at which a score is 0.75
 _FAINTEST_BOX = 0.08  # differences below this score, or within one of the probe's logits, mean nothing
 _LEAST_PROBE_SPREAD = 1.0
+_SUSPECT_BOX, _BOX_SPREAD = 0.5, (0.5, 1.0)
 _DETECTOR_ALLOWANCE = 1.0  # its scores on good parts have a long tail
 
 
@@ -80,9 +81,9 @@ class Usual:
             scales["probe"] = _robust_scale([each.probe for each in good], _LEAST_PROBE_SPREAD)
             scales["known"] = _robust_scale([cls(scales)._known(each) for each in good], 1.0)
         if boxes := [each.box for each in good if each.box is not None]:
-            logits = _logit(boxes)
-            # A few held-out parts show little of the tail.
-            scales["box"] = [round(float(logits.mean()), 5), round(max(float(logits.std()), 0.5), 5)]
+            # A few held-out parts show little of the tail, and one of them may not be good at all.
+            logits = _logit(np.minimum(boxes, _SUSPECT_BOX))
+            scales["box"] = [round(float(logits.mean()), 5), round(float(np.clip(logits.std(), *_BOX_SPREAD)), 5)]
         return cls(scales)
 
     def deviations(self, name: str, value: Any) -> Any:

@@ -33,7 +33,7 @@ class Rules:
     @property
     def expected_photographs(self) -> int | None:
         """None: as many as most parts have. Parts that only their labels name may have any number."""
-        return self.photographs or (None if self.part else 1)
+        return self.photographs if self.part else 1
 
     def part_of(self, path: PathLike) -> str:
         return _name_in(self.part, path)

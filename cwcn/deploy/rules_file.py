@@ -1,5 +1,6 @@
 """Reading acceptance rules from YAML, or from the plain values that a model stores. Every slip is named."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -36,7 +37,7 @@ class _TextLoader(yaml.BaseLoader):
 def read_rules(rules: RulesLike) -> dict[str, Any]:
     """The checked rules as plain values, with the keys that were given."""
     if isinstance(rules, Mapping):
-        return _checked(rules)
+        return _checked(json.loads(json.dumps(rules, default=lambda value: np.asarray(value).tolist())))
     text = read_text(Path(rules))
     try:
         return _checked(yaml.load(text, _TextLoader) or {})

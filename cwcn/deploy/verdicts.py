@@ -1,5 +1,6 @@
 """From an image's findings, through the rules, to its verdict. Every command and the station judge by this."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import cv2
 import numpy as np
 
 from ..core.policy import NG, Decision, Thresholds, decide
-from .boxes import share_of_smaller
+from .boxes import intersection, share_of_smaller
 from .evidence import Evidence, Usual, odd_regions, to_deviations, to_score
 from .findings import UNKNOWN, Detection, Findings
 from .patch_grid import cover
@@ -87,7 +88,8 @@ def _weigh_all(
 
     # What the rules allow must not come back as an oddity.
     allowed = [box for box in allowed if box.score >= named_from]
-    heeded = _outside_zones(rules, size, heat.shape) & ~_near(allowed, size, heat.shape)
+    heeded = _outside_zones(rules, size, heat.shape)
+    heeded &= ~_near(_as_large_as_their_places(allowed, heat, heeded, size, review), size, heat.shape)
     regions, small_regions = rules.sort_out(list(map(rules.measured, odd_regions(heat, heeded, size))), size)
     heeded &= ~_near(small_regions, size, heat.shape)
 
@@ -101,6 +103,21 @@ def _weigh_all(
     allowed += [region for region in small_regions if region.score >= review]
     shown = np.interp(heat, [to_deviations(review) - 2, to_deviations(review) + 3], [0, 1]) * heeded
     return _Weighed(score, list(dict.fromkeys(defects)), allowed, shown)
+
+
+def _as_large_as_their_places(
+    boxes: list[Detection], heat: np.ndarray, heeded: np.ndarray, size: tuple[int, int], review: float
+) -> list[Detection]:
+    """A small box on a large odd place does not explain it. Whole patches add up to one on each side."""
+    places = [place for place in odd_regions(heat, heeded, size) if place.score >= review] if boxes else []
+    if not places:
+        return boxes
+    corners, odd = (np.array([each.box for each in some]) for some in (boxes, places))
+    rounding = 2 * np.array(size) / heat.shape[::-1]
+    is_larger = (odd[:, 2:] - odd[:, :2] > (corners[:, 2:] - corners[:, :2])[:, None] + rounding).any(
+        2
+    )  # (boxes, places)
+    return list(itertools.compress(boxes, ~(is_larger & (intersection(corners, odd) > 0)).any(1)))
 
 
 def _beside(oddest: Detection) -> float:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.policy import NG, OK, REVIEW, Decision, PartVerdict, Photograph, Thresholds, judge_parts
+from ..core.policy import NG, OK, REVIEW, Decision, PartVerdict, Photograph, Thresholds, judge_parts, view_of
 from ..core.reporting.rates import describe_rate, errors_allowed, rate, trials_needed
 from ..data.records import Record
 from ..deploy.rules import Rules
@@ -34,7 +34,12 @@ class JudgedParts(NamedTuple):
 
 def judge_labelled_parts(records: Sequence[Record], predictions: Sequence[Prediction], rules: Rules) -> JudgedParts:
     photographs = [
-        Photograph(record.part_key, Decision(prediction.verdict, prediction.reason), prediction.score)
+        Photograph(
+            record.part_key,
+            Decision(prediction.verdict, prediction.reason),
+            prediction.score,
+            view_of(record.path, record.part),
+        )
         for record, prediction in zip(records, predictions, strict=True)
     ]
     verdicts, truths = judge_parts(photographs, rules.expected_photographs), part_truths(records, rules)

@@ -14,8 +14,9 @@ from ..deploy.patch_grid import PatchGrid
 from .good_parts import CrossFitted
 
 _STOP_SHARE, _MOST_STOPPED = 0.10, 0.20  # of unseen good images
-# In deviations. The upper bound keeps a few odd parts among the good ones from blinding the model.
-_REVIEW_RANGE, _LEAST_REVIEW_WITH_LABELS, _NG_MARGIN = (1.25, 1.75), 1.0, 2.0
+# In deviations. The upper bounds keep a few odd parts among the good ones from blinding the model.
+_REVIEW_RANGE, _LEAST_REVIEW_WITH_LABELS, _HIGHEST_REVIEW = (1.25, 1.75), 1.0, 2.5
+_NG_MARGIN = 2.0
 _UNUSUAL_SHOWN = 12
 
 
@@ -39,7 +40,8 @@ class GoodPartsStandard:
         review = float(np.clip(_exceeded_by(_STOP_SHARE, deviations), *_REVIEW_RANGE))
         if good.defective:  # where labelled defects look nearly normal, unseen ones will too
             review = float(np.clip(min(map(usual.weigh, good.defective)), _LEAST_REVIEW_WITH_LABELS, review))
-        return cls(good, usual, deviations, max(review, _exceeded_by(_MOST_STOPPED, deviations)))
+        lenient = min(_exceeded_by(_MOST_STOPPED, deviations), _HIGHEST_REVIEW)
+        return cls(good, usual, deviations, max(review, lenient))
 
     def settings(self, grid: PatchGrid, named_from: float) -> dict[str, Any]:
         """`named_from` is the score from which a box of the detector's gives an odd place its class."""

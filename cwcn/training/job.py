@@ -19,7 +19,7 @@ from ..core.engine.models import construct_model
 from ..core.engine.pairs import PairLoader
 from ..core.errors import require
 from ..core.grouping import spread_evenly
-from ..core.io.files import json_text
+from ..core.io.files import fingerprint, json_text
 from ..core.io.images import find_images, white_level_for
 from ..core.policy import MAIN
 from ..core.reporting.report import REPORT, Report
@@ -95,6 +95,10 @@ class DetectorJob(TrainingJob[nn.Module, Detector]):
         for record in [*records, *(val.records if val else [])]:
             if record.facts.may_exceed(cfg.INPUT.WHITE_LEVEL):  # better now than after the training
                 white_level_for(record.pixels(), cfg.INPUT.WHITE_LEVEL, record.path)
+
+    def identity(self) -> dict[str, Any]:
+        parts = fingerprint([record.part for record in self.dataset.records])
+        return super().identity() | {"the rules": self.rules, "the parts' names": parts}
 
     def _read_unlabelled(self) -> list[Record]:
         folder = self.cfg.DATASETS.UNLABELLED

@@ -10,6 +10,7 @@ import pytest
 import cwcn
 from cwcn.core.engine.trainer import PairTrainer
 from cwcn.core.errors import UserError
+from cwcn.deploy.overlay import overlay
 from tests.helpers import files_in, interrupt, main_of, read_csv, save_text, weights_of, write_easy_parts
 
 
@@ -127,3 +128,18 @@ def test_resuming_a_finished_run_scores_the_data_that_is_asked_for_now(jobs, nam
     again = jobs[name](tmp_path / "run", val=second, resume=True).metrics
     assert (stored["images"], again["images"]) == ((24, 5) if name == "detect" else (45, 60))
     assert files_in(tmp_path / "run") == before
+
+
+def test_another_programs_checkpoints_stay(train, tmp_path):
+    theirs = [save_text(tmp_path / "checkpoints" / name, "mine") for name in ("step_1000.pth", "step_5.pt")]
+    train(tmp_path)
+    assert all(path.read_text() == "mine" for path in theirs)
+
+
+def test_an_interrupted_prediction_keeps_its_rows_and_can_be_repeated(exported_detector, chips, tmp_path, monkeypatch):
+    draws = iter([overlay])
+    with monkeypatch.context() as patch, pytest.raises(StopIteration):
+        patch.setattr("cwcn.workflows.predict.overlay", lambda *given: next(draws)(*given))
+        cwcn.predict(exported_detector, chips / "test", out=tmp_path, overlays=True)
+    assert len(read_csv(tmp_path / "verdicts.csv.partial")) == 1
+    assert cwcn.predict(exported_detector, chips / "test", out=tmp_path, overlays=True, overwrite=True).total() == 24

@@ -74,14 +74,15 @@ def test_the_grader_checks_its_pictures_too(quality_run, parts):
 
 
 def test_a_black_frame_among_the_training_pictures_does_not_make_black_normal():
-    pictures = [Picture(measure(each, 255, 1.0)) for each in [*(chip() for _ in range(20)), HOPELESS["black"](chip())]]
+    pictures = [Picture(measure(each, 255, 1.0)) for each in [*(chip() for _ in range(9)), HOPELESS["black"](chip())]]
     limits = fit_limits([each.measures for each in without_accidents(pictures)])
-    assert [bool(limits.fault(each)) for each in pictures] == [False] * 20 + [True]
+    assert [bool(limits.fault(each)) for each in pictures] == [False] * 9 + [True]
 
 
 def test_calibration_teaches_the_check_a_new_set_up(blind_detector, tmp_path):
     for number in range(6):
         save_image(tmp_path / f"good/{number}.png", SPOILT["shrunk"](chip()))
+    save_image(tmp_path / "good/accident.png", HOPELESS["black"](chip()))
     calibrated = cwcn.calibrate(blind_detector.folder, good=tmp_path / "good", out=tmp_path / "run")
     detector = cwcn.load(calibrated.folder)
     assert not detector.predict(tmp_path / "good/0.png").picture_fault and not detector.predict(chip()).picture_fault

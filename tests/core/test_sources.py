@@ -84,3 +84,10 @@ def test_a_file_that_was_cut_short_and_padded_with_zeros_is_an_error(exported_de
     path.write_bytes(content[: int(len(content) * kept)].ljust(len(content), b"\0"))
     with pytest.raises(UserError, match="cut short"):
         detector.predict(path)
+
+
+def test_a_dead_cameras_frame_is_not_taken_for_an_empty_mask(tmp_path):
+    save_image(tmp_path / "p1.png")
+    for name in ("p1_label.png", "p1_mask.png"):
+        save_image(tmp_path / name, np.zeros((64, 96), np.uint8))
+    assert [path.name for path in FrameSource([tmp_path]).files] == ["p1.png", "p1_label.png"]

@@ -192,3 +192,15 @@ def test_a_subfolder_may_vanish_while_it_is_being_listed(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os, "scandir", scan_too_late)
         assert arrivals(tmp_path, []) == [("b.png", "")]
+
+
+def test_a_new_file_that_gets_a_removed_ones_inode_is_no_rename(tmp_path):
+    first = save_image(tmp_path / "a.png")
+
+    def ring_buffer():
+        save_image(first.rename(tmp_path / "b.png"))
+
+    assert [(name, bool(error)) for name, error in arrivals(tmp_path, [lambda: None, ring_buffer])] == [
+        ("a.png", True),
+        ("b.png", False),
+    ]

@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections import Counter
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import cv2
 import numpy as np
@@ -14,8 +14,10 @@ from hypothesis import strategies as st
 import cwcn
 from cwcn.core.errors import UserError
 from cwcn.core.io.files import write_file
+from cwcn.core.runtime.part_table import PartTable
 from cwcn.data.reading import read_dataset
 from cwcn.data.writing import write_coco
+from cwcn.deploy.patch_grid import PatchGrid
 from cwcn.deploy.rules import Rules
 from cwcn.deploy.rules_file import read_rules
 from cwcn.deploy.settings import DetectorSettings
@@ -188,3 +190,57 @@ def test_evaluates_part_rates_are_a_count_of_predicts_parts_on_real_tiles(tmp_pa
     assert rates["false_reject"]["count"] == seen[False, "NG"]
     assert rates["good_not_passed"]["count"] == seen[False, "NG"] + seen[False, "REVIEW"]
     assert 0 < rates["verdicts"]["OK"] < 42 and len(bad) < 22, "the test needs mixed verdicts, and an allowed defect"
+
+
+def test_defects_that_a_classs_own_threshold_stops_do_not_raise_the_others(detector_run, chips, tmp_path):
+    rules = {"classes": {name: {"ng_from": 0.2} for name in detector_run.classes}}
+    run = cwcn.calibrate(detector_run.folder, chips / "test.json", rules=rules, out=tmp_path)
+    before, after = (cwcn.load(each.folder).settings for each in (detector_run, run))
+    assert after.review_threshold <= before.review_threshold and after.ng_threshold < 0.5
+
+
+@pytest.mark.parametrize(("patches", "verdict"), [(2, "OK"), (4, "NG")])
+def test_a_small_allowed_box_hides_no_large_odd_place(patches, verdict):
+    grid = asdict(PatchGrid(14, [10, 10], [10, 10], [100, 100], [100, 100]))
+    good_parts = {"grid": grid, "usual": {"spot": [1, 1], "whole": [2, 9], "box": [-2, 1]}, "named_from": 0.15}
+    rules = {"mm_per_pixel": 0.05, "classes": {"pit": {"allowed_below_mm": 0.3}}}
+    settings = DetectorSettings(
+        ["pit"], 1.0, 0, 1024, 0.005, 0.5, 0.6, 100, False, 0.7, 0.6, rules=rules, good_parts=good_parts
+    )
+    distance = np.full((10, 10), 2.0)
+    distance[5 - patches // 2 : 5 + patches // 2, 5 - patches // 2 : 5 + patches // 2] = 16
+    assert (
+        judge(found_in_sharp_picture([("pit", 0.16, (48, 48, 52, 52))], {"distance": distance}), settings).verdict
+        == verdict
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "verdict"),
+    [
+        ([("p_a", "OK"), ("p_b", "OK"), ("p_b", "ERROR")], "ERROR"),
+        ([("p_a", "OK"), ("p_b", "ERROR"), ("p_b", "OK")], "OK"),
+        ([("p_a", "OK"), ("p_b", "NG"), ("p_b", "OK")], "NG"),
+        ([("monday/p_a", "OK"), ("tuesday/p_a", "OK")], "REVIEW"),
+        ([("top/p", "OK"), ("side/p", "OK")], "OK"),
+    ],
+)
+def test_a_photograph_that_comes_twice(rows, verdict, tmp_path):
+    table = PartTable(tmp_path, Rules(part="(p)").part_of, expected=2)
+    for name, own in rows:
+        table.add(
+            {"file": f"{name}.png", "verdict": own, "score": 0.9 if own == "NG" else 0.1, "reason": "", "error": ""}
+        )
+    assert table.write() == {verdict: 1}
+
+
+def test_other_rules_stop_a_resume_and_leave_no_old_parts(exported_detector, chips, tmp_path):
+    cwcn.train(chips / "train.json", out=tmp_path / "run", overrides=TOY)
+    with pytest.raises(UserError, match="the rules was"):
+        rules = save_text(tmp_path / "rules.yaml", "mm_per_pixel: 1")
+        cwcn.train(chips / "train.json", rules=rules, out=tmp_path / "run", overrides=TOY, resume=True)
+    for rules in ({"part": "(.+)"}, {"ignore": np.array([TOP])}):
+        cwcn.predict(
+            exported_detector, chips / "test/synthetic_000.png", out=tmp_path / "out", rules=rules, overwrite=True
+        )
+        assert (tmp_path / "out/parts.csv").exists() == ("part" in rules)

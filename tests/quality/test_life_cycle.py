@@ -94,8 +94,10 @@ def test_adapting_again_holds_out_nothing_that_was_trained_on(extended, parts, t
 def test_16_bit_copies_train_like_the_8_bit_images(quality_run, parts, tmp_path):
     for path in (parts / "new/damaged").iterdir():
         save_image(tmp_path / "deep/damaged" / path.name, np.asarray(Image.open(path)).astype(np.uint16) * 257)
+    # Adam would take a full step either way on a gradient near zero, so the last bit of a pixel could decide.
+    settings = TOY_STEPS | {"SOLVER.OPTIMIZER": "sgd", "SOLVER.BASE_LR": 0.02, "SOLVER.PRECISION": "float32"}
     runs = [
-        tpl_quality.add_class(quality_run.folder, data, out=tmp_path / f"run_{data.name}", overrides=TOY_STEPS)
+        tpl_quality.add_class(quality_run.folder, data, out=tmp_path / f"run_{data.name}", overrides=settings)
         for data in (parts / "new", tmp_path / "deep")
     ]
     torch.testing.assert_close(

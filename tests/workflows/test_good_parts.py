@@ -12,6 +12,7 @@ import cwcn
 from cwcn.core.errors import UserError
 from cwcn.data.reading import read_dataset
 from cwcn.deploy.boxes import iou
+from cwcn.deploy.evidence import Evidence, Usual
 from cwcn.modeling.good_parts_fitting import deal_folds, group_photographs
 from cwcn.workflows.launching import run_config
 from tests.helpers import ROOT, TOY, interrupt, main_of, read_csv, run_python, save_image, weights_of, words
@@ -151,3 +152,8 @@ def test_calibration_refines_the_whole_verdict(run, line, tmp_path):
     assert (
         metrics["calibrated"] and metrics["parts"]["miss"]["count"] == metrics["parts"]["good_not_passed"]["count"] == 0
     )
+
+
+def test_one_bad_part_among_few_held_out_ones_does_not_deafen_the_detector():
+    usual = Usual.of([Evidence(1.0, 1.0, None, box) for box in (0.05, 0.9)])
+    assert usual.of_box(0.9) > 2

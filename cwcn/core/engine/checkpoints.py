@@ -9,10 +9,11 @@ import torch
 
 from ..errors import UserError
 from ..io.files import write_file
+from ..runs.folder import CHECKPOINT_FILES
 
 
 def list_checkpoints(folder: Path) -> list[Path]:
-    return sorted(folder.glob("step_*.pt"))
+    return sorted(folder.glob(CHECKPOINT_FILES))
 
 
 def save_checkpoint(folder: Path, step: int, state: dict[str, Any]) -> None:

@@ -85,7 +85,7 @@ class TrainingJob(ABC, Generic[Model, Judge]):
         writer = RunWriter(
             self.cfg.OUTPUT_DIR,
             self.kind.task,
-            self._identity(),
+            self.identity(),
             [WEIGHTS, CONFIG, *self.files],
             self._inputs(),
             resume=resume,
@@ -114,7 +114,7 @@ class TrainingJob(ABC, Generic[Model, Judge]):
             )
             return writer.finish(contents)
 
-    def _identity(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, Any]:
         """What a resumed run must repeat. Folders may have moved: what they hold is covered by checksums."""
         settings = {key: value for key, value in flatten(self.cfg) if not key.endswith((".SOURCE", ".UNLABELLED"))}
         return settings | {

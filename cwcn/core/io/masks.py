@@ -148,3 +148,12 @@ class _Photographs:
                 if found := index.get((*place, stem)):
                     return found[0] if len(found) == 1 else None
         return None
+
+
+def could_be_a_dead_camera(mask: Path, photograph: Path, root: Path) -> bool:
+    """A blank picture from a camera that is called `label` or `seg1` looks just like an empty mask."""
+    is_twin = mask.with_suffix("") == photograph.with_suffix("")
+    is_named_so = re.search(
+        r"mask|ground.?truth|(?<![a-z])gt(?![a-z])", "/".join([*_folders_below(mask, root), mask.stem]).lower()
+    )
+    return not (is_twin or is_named_so or np.ptp(read_mask(mask)))

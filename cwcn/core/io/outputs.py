@@ -10,7 +10,7 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from ..errors import UserError, require
-from .files import PathLike, unused_name, write_file
+from .files import PathLike, partial_name, unused_name, write_file
 from .problems import Problems
 
 MANIFEST = "run.json"  # written last: a folder that has it is a complete run
@@ -53,8 +53,9 @@ def require_writable(path: Path) -> None:
 def _claim(folder: Path, outputs: Sequence[Output], overwrite: bool) -> None:
     existing = [output for output in outputs if os.path.lexists(folder / output.name)]
     marked = [name for name, mark in existing if mark and bears_mark(folder / name, mark)]
+    was_interrupted = any(mark and bears_mark(partial_name(folder / name), mark) for name, mark in outputs)
     for name, mark in existing:
-        if name not in marked and (mark or not marked):
+        if name not in marked and (mark or not (marked or was_interrupted)):
             raise foreign_file(folder / name)
     for name, _ in existing:
         require(overwrite, f"{folder / name} already exists; choose another --out, or add --overwrite")

@@ -11,7 +11,7 @@ from ..errors import require
 from .files import PathLike, absolute, walk
 from .frames import Frame, is_picture, is_video, read_frames
 from .images import is_image
-from .masks import find_masks, tell_of_masks
+from .masks import could_be_a_dead_camera, find_masks, tell_of_masks
 from .threads import read_ahead
 from .watching import Watcher
 
@@ -77,7 +77,8 @@ class FrameSource:
 def _pictures_and_videos(folder: Path) -> list[Path]:
     """Whatever could be a photograph is either among them or spoken of."""
     files = list(_without_ours(folder, walk(folder)))
-    masks = {mask: None for mask, photograph in find_masks(list(filter(is_image, files)), folder).items() if photograph}
+    pairs = find_masks(list(filter(is_image, files)), folder).items()
+    masks = {mask: None for mask, photo in pairs if photo and not could_be_a_dead_camera(mask, photo, folder)}
     tell_of_masks(list(masks))
     others = [file for file in files if not is_picture(file) and not is_video(file)]
     if unknown := [file for file in others if file.suffix.lower() not in _NO_PICTURES]:

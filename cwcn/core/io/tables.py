@@ -45,7 +45,7 @@ def recover_rows(path: Path) -> Iterator[dict[str, str]]:
         for line in iter(file.readline, b""):
             row += line
             if row.endswith(b"\n") and row.count(b'"') % 2 == 0:  # else the line break lies inside a quoted cell
-                if whole_length:
+                if whole_length and row.strip():
                     cells = next(csv.reader([row.decode(errors="replace")]), [])
                     yield dict(itertools.zip_longest(header, map(from_cell, cells), fillvalue=""))
                 whole_length, row = whole_length + len(row), b""

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -73,7 +73,7 @@ class Watcher:
     def _look(self) -> list[Frame]:
         """Bring the waiting list up to date. Returns errors for the images that went before they could be read."""
         present = {path: stamp for path in self._list_files() if (stamp := Stamp.of(path))}
-        inodes = {stamp.inode for stamp in present.values()}
+        stamps = set(present.values())
         lost = []
         for path, waiting in list(self._waiting.items()):
             stamp = present.get(path)
@@ -81,9 +81,9 @@ class Watcher:
                 waiting.settled = time.monotonic() - waiting.since >= POLL_SECONDS / 2
                 continue
             del self._waiting[path]
-            if stamp is None and waiting.stamp.inode not in inodes:  # else it was only renamed
+            if stamp is None and not _was_renamed(waiting, stamps):
                 lost.append(_lost(path, "was removed"))
-            elif stamp is not None and _is_another_picture(waiting, stamp):
+            elif stamp is not None and _is_another_picture(path, waiting, stamp):
                 lost.append(_lost(path, "was replaced"))
         for path in self._done.keys() - present.keys():
             self._left[path] = self._done.pop(path)
@@ -128,11 +128,21 @@ def _lost(path: Path, fate: str) -> Frame:
     return Frame(path, UserError(f"{path}: the image {fate} before it could be judged"))
 
 
-def _is_another_picture(waiting: _Waiting, now: Stamp) -> bool:
+def _was_renamed(waiting: _Waiting, stamps: Collection[Stamp]) -> bool:
+    """An equal inode alone says nothing, since a removed file's is used again. An unfinished file may have grown."""
+    if waiting.stamp in stamps:
+        return True
+    has_grown = (stamp.inode == waiting.stamp.inode and stamp.size > waiting.stamp.size for stamp in stamps)
+    return (waiting.unfinished or not waiting.stamp.size) and any(has_grown)
+
+
+def _is_another_picture(path: Path, waiting: _Waiting, now: Stamp) -> bool:
     """As opposed to the same one, further along."""
-    if not waiting.stamp.size or waiting.unfinished:
+    if not waiting.stamp.size:
         return False
-    return now.inode != waiting.stamp.inode or (waiting.settled and now.size <= waiting.stamp.size)
+    if now.inode != waiting.stamp.inode:
+        return True
+    return waiting.settled and not waiting.unfinished and not _is_open_for_writing(path)
 
 
 def _has_gap(frame: Frame) -> bool:

@@ -15,6 +15,7 @@ WEIGHTS = "model.safetensors"
 METRICS = "metrics.json"
 LOG = "log.txt"
 CHECKPOINTS = "checkpoints"
+CHECKPOINT_FILES = f"step_{'[0-9]' * 8}.pt"
 STARTED = f"{CHECKPOINTS}/started.json"  # the settings of a training that has not finished
 STAGED = f"{CHECKPOINTS}/finished"  # where a run's files are written, before they all move into place
 

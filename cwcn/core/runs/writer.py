@@ -14,7 +14,7 @@ from ..errors import UserError, require
 from ..io.files import PathLike, checksum, json_text, read_json, write_file, write_json
 from ..io.outputs import MANIFEST, bears_mark, foreign_file, locked
 from ..reporting.report import REPORT
-from .folder import CHECKPOINTS, LOG, METRICS, STAGED, STARTED, Run
+from .folder import CHECKPOINT_FILES, CHECKPOINTS, LOG, METRICS, STAGED, STARTED, Run
 from .header import COMMANDS, make_header
 
 COCO_RESULTS = "coco_results.json"
@@ -87,7 +87,7 @@ class RunWriter:
 
     def _claim(self) -> None:
         self._refuse_foreign_files()
-        has_run, has_progress = (self.folder / MANIFEST).is_file(), any(self.checkpoints.glob("step_*.pt"))
+        has_run, has_progress = (self.folder / MANIFEST).is_file(), any(self.checkpoints.glob(CHECKPOINT_FILES))
         # An unfinished training comes first: it may be on its way to replacing the finished one.
         records = [name for name in (STARTED, MANIFEST) if (self.folder / name).is_file()] if self._resume else []
         changes = [self._changes_since(self.folder / name) for name in records]
@@ -158,7 +158,10 @@ class RunWriter:
     def _remove_work(self) -> None:
         shutil.rmtree(self.folder / STAGED, ignore_errors=True)
         work = [self.folder / STARTED, self.checkpoints / LOG] if (self.folder / STARTED).is_file() else []
-        for path in [*self.checkpoints.glob("step_*.pt*"), *work]:
+        for path in [
+            *(path for suffix in ("", ".partial") for path in self.checkpoints.glob(CHECKPOINT_FILES + suffix)),
+            *work,
+        ]:
             path.unlink(missing_ok=True)
         with suppress(OSError):  # it stays if the user keeps other files there
             self.checkpoints.rmdir()

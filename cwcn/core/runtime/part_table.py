@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..errors import UserError
 from ..io.files import atomic_open, open_text
 from ..io.outputs import Output
 from ..io.tables import csv_encoding, csv_line
-from ..policy import ERROR, Decision, PartVerdict, Photograph, judge_part, judge_parts
+from ..policy import ERROR, OK, Decision, PartVerdict, Photograph, count_views, judge_part, judge_parts, view_of
 
 PARTS_OUTPUT = Output("parts.csv", rb"part,verdict,reason,score,photographs")
 _COLUMNS = ("part", *PartVerdict._fields)
@@ -30,18 +31,22 @@ class PartTable:
         """Takes a row of the verdicts' table, and returns its part."""
         part, is_error = self.part_of(row["file"]), row["verdict"] == ERROR
         reason = row["error"] if is_error else f"{Path(row['file']).name}: {row['reason']}"
-        photograph = Photograph(part, Decision(row["verdict"], reason), None if is_error else float(row["score"]))
+        try:
+            score = None if is_error else float(row["score"])
+        except ValueError as error:
+            raise UserError(f"the row of {row['file']} beside {self.path} was edited; choose another --out") from error
+        photograph = Photograph(part, Decision(row["verdict"], reason), score, view_of(row["file"], part))
         own = self._parts.setdefault(part, {})
         earlier = own.get(row["file"])
         # A picture that is taken again makes up for one that failed, and never for a bad one.
-        if earlier is None or earlier.score is None or (photograph.score or 0) > earlier.score:
+        if earlier is None or earlier.decision.verdict in (OK, ERROR) or (score or 0) > (earlier.score or 0):
             own[row["file"]] = photograph
         return part
 
     def append_if_complete(self, part: str) -> None:
         """For a watch, whose readers cannot wait for the end. A later row of the same part replaces an earlier one."""
         photographs = list(self._parts[part].values())
-        if self._expected and len(photographs) >= self._expected:
+        if self._expected and count_views(photographs) >= self._expected:
             with open_text(self.path, "a") as file:
                 file.write(csv_line([part, *judge_part(photographs, self._expected)]))
 

@@ -18,7 +18,7 @@ CLIPPED_FROM = 250
 MOST_LOOKS = 200  # appearance vectors that a model keeps
 _SHARP, _COARSELY_SHARP = 0.8, 0.55  # from these up, a picture is in focus whatever it shows
 _NOISE_SHARPNESS = 2.5  # a picture with a higher coarse sharpness shows little but noise
-_STRAY_SHARE = 0.1  # fewer hopeless pictures than this among the known ones are accidents, and set no limit
+_FEWEST_ALIKE, _STRAY_SHARE = 3, 0.2  # fewer pictures with one fault are accidents, and set no limit
 
 
 class Measures(NamedTuple):
@@ -141,7 +141,7 @@ class PictureLimits:
 
     def widened(self, pictures: Sequence[Picture]) -> "PictureLimits":
         """So that these true pictures of the product pass too."""
-        pictures = without_accidents(pictures)
+        pictures = without_accidents(pictures, self)
         fitted = vars(fit_limits([picture.measures for picture in pictures]))
         if self == PictureLimits():
             return PictureLimits(**fitted)
@@ -155,11 +155,14 @@ class PictureLimits:
         return replace(limits, looks=_pack(np.concatenate([known, spread_evenly(strange, MOST_LOOKS)]), spread))
 
 
-def without_accidents(pictures: Sequence[Picture]) -> list[Picture]:
+def without_accidents(pictures: Sequence[Picture], limits: PictureLimits | None = None) -> list[Picture]:
     """A black frame that slipped in must not teach that black is fine. If many are alike, that is the product."""
-    faults = [PictureLimits().fault(picture) for picture in pictures]
-    accidents = {fault for fault, count in Counter(faults).items() if fault and count < _STRAY_SHARE * len(faults)}
-    return [picture for picture, fault in zip(pictures, faults, strict=True) if fault not in accidents]
+    faults = list(map((limits or PictureLimits()).fault, pictures))
+    enough = min(max(_FEWEST_ALIKE, _STRAY_SHARE * len(faults)), len(faults) / 2)
+    accidents = {fault for fault, count in Counter(faults).items() if fault and count < enough}
+    return [picture for picture, fault in zip(pictures, faults, strict=True) if fault not in accidents] or list(
+        pictures
+    )
 
 
 def fit_limits(known: Sequence[Measures]) -> PictureLimits:

@@ -15,7 +15,7 @@ from ..errors import UserError, first_line
 from ..io.files import PathLike, now, write_file
 from ..io.frames import Frame
 from ..io.images import encode
-from ..io.outputs import Output, claim_folder, locked
+from ..io.outputs import Output, bears_mark, claim_folder, locked
 from ..io.sources import FrameSource
 from ..io.tables import recover_rows
 from ..io.watching import place_of
@@ -95,6 +95,8 @@ def predict_frames(source: FrameSource, results: Results[Any], overwrite: bool) 
                     note(f"{counts.total()} part(s): {describe_counts(counts)}. See {results.parts.path}")
             finally:
                 log.close(complete)
+        if not results.parts and not watching and bears_mark(folder / PARTS_OUTPUT.name, PARTS_OUTPUT.mark or b""):
+            (folder / PARTS_OUTPUT.name).unlink()  # it was of the table that has now been replaced
     return log.counts
 
 

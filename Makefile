@@ -2,12 +2,15 @@ PYTHON ?= python3
 BIN := .env/bin
 READY := .env/.ready
 
-.PHONY: env demo test check
+.PHONY: env demo station test check
 
 env: $(READY)
 
 demo: $(READY)
 	$(BIN)/cwcn demo
+
+station: $(READY)
+	$(BIN)/cwcn serve runs/demo/run --out runs/demo/station --watch runs/demo/test
 
 test: $(READY)
 	$(BIN)/python -m pytest

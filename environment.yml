@@ -24,6 +24,13 @@ dependencies:
   - filelock 3.*
   - pyyaml 6.*
   - tqdm 4.*
+  - fastapi-core 0.136.*
+  - starlette 1.*
+  - pydantic 2.*
+  - uvicorn 0.54.*
+  - httptools 0.9.*
+  - python-multipart 0.0.*
+  - prometheus_client 0.26.*
   - pip
   - setuptools 81.*  # Detectron2's release imports pkg_resources
   # Development
@@ -31,5 +38,20 @@ dependencies:
   - hypothesis 6.*
   - ruff 0.16.*
   - mypy 1.20.*
+  - httpx 0.28.*
+  - psutil 7.*
+  # What playwright and schemathesis need, since `make` installs the pip section without dependencies
+  - click 8.*
+  - graphql-core 3.*
+  - greenlet 3.*
+  - requests 2.*
+  - rich >=13.9.4
+  - werkzeug 3.*
   - pip:
       - openvino==2026.*
+      - playwright==1.66.*  # drives the machine's own Chromium
+      - schemathesis==4.32.5
+      - harfile==0.6.*  # this and the rest are for schemathesis
+      - hypothesis-graphql==0.13.*
+      - jsonschema-rs==0.60.*
+      - pyrate-limiter==4.*

@@ -5,5 +5,9 @@ from setuptools import find_packages, setup
 setup(
     packages=[*find_packages(include=["cwcn*", "tpl_quality*"]), "cwcn.configs"],
     package_dir={"cwcn.configs": "configs"},
-    package_data={"": ["py.typed", "templates/*.html"], "cwcn.configs": ["*/*.yaml"]},
+    package_data={
+        "": ["py.typed", "templates/*.html"],
+        "cwcn.configs": ["*/*.yaml"],
+        "cwcn.station": ["schema.sql", "page/*"],
+    },
 )

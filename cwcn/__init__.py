@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .workflows.evaluate import evaluate as evaluate
     from .workflows.export import export as export
     from .workflows.predict import predict as predict
+    from .workflows.serve import serve as serve
     from .workflows.split import split as split
     from .workflows.train import train as train
 
@@ -35,6 +36,7 @@ __all__, __getattr__ = lazy_names(
         ".workflows.evaluate": ["evaluate"],
         ".workflows.export": ["export"],
         ".workflows.predict": ["predict"],
+        ".workflows.serve": ["serve"],
         ".workflows.split": ["split"],
         ".workflows.train": ["train"],
     },

@@ -20,6 +20,7 @@ from .core.command_line import (
 )
 from .core.console import EXIT_ERROR
 from .core.io.outputs import fresh_folder
+from .station.options import add_comparison_option, add_station_options, station_arguments
 
 Options = argparse.Namespace
 
@@ -49,10 +50,12 @@ def _train(options: Options) -> None:
 
 def _evaluate(options: Options) -> None:
     from .evaluation.assessment import summarise
+    from .station.comparison import COMPARISON, describe_comparison
     from .workflows.evaluate import evaluate
 
     arguments = named(options, "images", "good", "out", "rules", "flips", "allow_training_images", "overwrite")
-    print(*summarise(evaluate(options.model, options.data, **arguments)), sep="\n")
+    metrics = evaluate(options.model, options.data, against=options.against, **arguments)
+    print(*(describe_comparison if COMPARISON in metrics else summarise)(metrics), sep="\n")
     print(f"Report: {options.out}/report.html")
 
 
@@ -61,6 +64,12 @@ def _predict(options: Options) -> int:
 
     arguments = named(options, "out", "rules", "overlays", "labels", "label_count", "watch", "flips", "overwrite")
     return finish_predicting(predict(options.model, options.paths, **arguments), f"{options.out}/verdicts.csv")
+
+
+def _serve(options: Options) -> None:
+    from .workflows.serve import serve
+
+    serve(options.model, rules=options.rules, **station_arguments(options))
 
 
 def _check(options: Options) -> int:
@@ -164,7 +173,13 @@ def build_commands() -> Commands:
     _add_data(command, optional=True)
     _add_rules(command, "to store in the run; their patterns name parts and scenes")
     command.add_argument("--val", metavar="DATA", help="labelled images to score at the end")
-    command.add_argument("--also", metavar="DATA", action="append", default=[], help="more training data; may repeat")
+    command.add_argument(
+        "--also",
+        metavar="DATA",
+        action="append",
+        default=[],
+        help="more training data, or a station's folder; may repeat",
+    )
     command.add_argument("--unlabelled", metavar="DIR", help="images with no labels, for self-training")
     command.add_argument("--from", dest="start_from", metavar="RUN", help="fine-tune this run")
     add_training_options(command)
@@ -176,6 +191,7 @@ def build_commands() -> Commands:
     add_output(command, "DIR", "the folder for metrics.json, coco_results.json and report.html")
     command.add_argument("--flips", action="store_true", help=flips_help)
     command.add_argument("--allow-training-images", action="store_true", help="score images that it was trained on")
+    add_comparison_option(command)
 
     command = commands.add("calibrate", _calibrate, "set the verdict thresholds on held-out parts")
     command.add_argument("run", metavar="RUN")
@@ -194,6 +210,10 @@ def build_commands() -> Commands:
     )
     command.add_argument("--label-count", type=whole_number(1), default=50, metavar="N", help="how many; default: 50")
     command.add_argument("--flips", action="store_true", help=flips_help)
+
+    command = commands.add("serve", _serve, "run a station: verdicts over HTTP, a record, and a page for reviews")
+    add_station_options(command)
+    _add_rules(command)
 
     command = commands.add("export", _export, "write one ONNX file that predicts without torch")
     add_export_options(command)

@@ -9,17 +9,35 @@ import pytest
 from tests.helpers import ROOT, run_python
 
 # From the bottom up. A part may import itself and the parts on earlier lines of its own list or the core's.
-CORE = ["errors", "grouping lazy limits policy console", "command_line io", "reporting", "runs", "runtime", "engine"]
+# The station serves both packages, so tpl_quality may import it too.
+CORE = [
+    "errors",
+    "grouping lazy limits policy console",
+    "command_line io",
+    "reporting",
+    "runs",
+    "runtime",
+    "engine novelty",
+]
 LAYERS = {
     "cwcn.core": CORE,
-    "cwcn": ["data modeling deploy", "config evaluation", "networks", "loading", "training", "workflows", "cli"],
+    "cwcn": [
+        "station",
+        "data modeling deploy",
+        "config evaluation",
+        "networks",
+        "loading",
+        "inspector training",
+        "workflows",
+        "cli",
+    ],
     "tpl_quality": [
         "data modeling",
         "deploy",
         "config evaluation novelty",
         "networks",
         "loading",
-        "training",
+        "inspector training",
         "workflows",
         "cli",
     ],
@@ -62,6 +80,7 @@ def test_imports_point_one_way(imports):
         for name in imported:
             other_package, other_height = PLACES[part_of(name)]
             is_below = other_height < height if other_package == package else other_package == "cwcn.core"
+            is_below |= package == "tpl_quality" and part_of(name) == "cwcn.station"
             assert is_below or part_of(name) == part_of(module), f"{module} imports {name}"
 
 
@@ -74,3 +93,8 @@ def test_help_needs_no_heavy_library(package):
     block = "import sys; sys.modules.update(torch=None, numpy=None, cv2=None, detectron2=None)"
     result = run_python("-c", f"{block}; from {package}.cli import main; main(['train', '--help'])")
     assert result.returncode == 0 and "--resume" in result.stdout
+
+
+def test_the_station_needs_neither_torch_nor_a_detector():
+    block = "import sys; sys.modules.update({name: None for name in ('torch', 'detectron2', 'cwcn.deploy')})"
+    assert run_python("-c", f"{block}; import cwcn.station.server, cwcn.station.comparison").stderr == ""

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .workflows.novelty import check_batches as check_batches
     from .workflows.novelty import load_novelty as load_novelty
     from .workflows.predict import predict as predict
+    from .workflows.serve import serve as serve
     from .workflows.train import train as train
 
 __all__, __getattr__ = lazy_names(
@@ -32,6 +33,7 @@ __all__, __getattr__ = lazy_names(
         ".workflows.export": ["export"],
         ".workflows.novelty": ["check_batches", "load_novelty"],
         ".workflows.predict": ["predict"],
+        ".workflows.serve": ["serve"],
         ".workflows.train": ["train"],
     },
 )

@@ -19,6 +19,7 @@ from cwcn.core.command_line import (
     whole_number,
 )
 from cwcn.core.errors import require
+from cwcn.station.options import add_comparison_option, add_station_options, station_arguments
 
 Options = argparse.Namespace
 
@@ -38,13 +39,13 @@ def _tell(run: Any) -> None:
 def _train(options: Options) -> None:
     from .workflows.train import train
 
-    _tell(train(options.data, val=options.val, **training_arguments(options)))
+    _tell(train(options.data, val=options.val, also=options.also, **training_arguments(options)))
 
 
 def _add_class(options: Options) -> None:
     from .workflows.add_class import add_class
 
-    _tell(add_class(options.run, options.data, val=options.val, **training_arguments(options)))
+    _tell(add_class(options.run, options.data, val=options.val, also=options.also, **training_arguments(options)))
 
 
 def _adapt(options: Options) -> None:
@@ -70,11 +71,19 @@ def _adapt(options: Options) -> None:
 
 
 def _evaluate(options: Options) -> None:
+    from cwcn.station.comparison import COMPARISON, describe_comparison
+
     from .evaluation.assessment import summarise
     from .workflows.evaluate import evaluate
 
-    metrics = evaluate(options.model, options.data, **named(options, "out", "allow_training_images", "overwrite"))
-    print(*summarise(metrics), f"Report: {options.out}/report.html", sep="\n")
+    metrics = evaluate(
+        options.model, options.data, **named(options, "out", "allow_training_images", "against", "overwrite")
+    )
+    print(
+        *(describe_comparison if COMPARISON in metrics else summarise)(metrics),
+        f"Report: {options.out}/report.html",
+        sep="\n",
+    )
 
 
 def _predict(options: Options) -> int:
@@ -82,6 +91,12 @@ def _predict(options: Options) -> int:
 
     counts = predict(options.model, options.paths, **named(options, "out", "heatmaps", "watch", "overwrite"))
     return finish_predicting(counts, f"{options.out}/predictions.csv")
+
+
+def _serve(options: Options) -> None:
+    from .workflows.serve import serve
+
+    serve(options.model, **station_arguments(options))
 
 
 def _novelty(options: Options) -> None:
@@ -115,6 +130,7 @@ def _demo(options: Options) -> None:
 def build_commands() -> Commands:
     commands = Commands("tpl-quality", "Grade parts, notice new defects, learn a class, move to a new geometry.")
     val_help = "class folders to score at the end"
+    also_help = "more class folders, or a station's folder; may repeat"
 
     command = commands.add("demo", _demo, "walk the whole life cycle on synthetic hemispheres and cubes")
     command.add_argument("--out", metavar="DIR", help="default: a new folder in runs/")
@@ -122,6 +138,7 @@ def build_commands() -> Commands:
 
     command = commands.add("train", _train, "train a classifier")
     command.add_argument("data", metavar="DIR", help="holds one folder of images a class")
+    command.add_argument("--also", metavar="DIR", action="append", default=[], help=also_help)
     command.add_argument("--val", metavar="DIR", help=val_help)
     add_training_options(command)
 
@@ -130,10 +147,14 @@ def build_commands() -> Commands:
     command.add_argument("data", metavar="DIR")
     add_output(command, "DIR", "the folder for metrics.json and report.html")
     command.add_argument("--allow-training-images", action="store_true", help="score images that it was trained on")
+    add_comparison_option(command)
 
     command = commands.add("predict", _predict, "give each image a class, a confidence and a verdict")
     add_prediction_options(command, "the folder for predictions.csv")
     command.add_argument("--heatmaps", action="store_true", help="also save where the model looked")
+
+    command = commands.add("serve", _serve, "run a station: verdicts over HTTP, a record, and a page for reviews")
+    add_station_options(command)
 
     command = commands.add("novelty", _novelty, "test whether batches hold an unknown class")
     command.add_argument("run", metavar="RUN")
@@ -146,7 +167,10 @@ def build_commands() -> Commands:
 
     command = commands.add("add-class", _add_class, "teach a run a new class, with no need of the old data")
     command.add_argument("run", metavar="RUN")
-    command.add_argument("data", metavar="DIR", help="holds the new class's folder, with about 20 images")
+    command.add_argument(
+        "data", metavar="DIR", help="holds the new class's folder, with about 20 images; or a station's folder"
+    )
+    command.add_argument("--also", metavar="DIR", action="append", default=[], help=also_help)
     command.add_argument("--val", metavar="DIR", help=val_help)
     add_training_options(command)
 

@@ -13,10 +13,12 @@ from ..core.io.images import find_images
 from ..core.io.masks import find_masks, marked, read_mask, tell_of_masks, without_masks
 from ..core.io.problems import Problems
 from ..core.io.threads import map_ahead
+from ..station.database import is_station
 from .checks import check_across, check_apart, inspect_image, join_copies, make_record, warn_of_class_names
 from .discovery import Export, discover
 from .finder import ImageFinder
 from .formats.entry import Entry, split_of
+from .formats.station import read_station
 from .image_index import IMAGE_FOLDERS
 from .records import Dataset, Record
 
@@ -25,6 +27,8 @@ def read_dataset(
     data: PathLike, images: PathLike | None = None, good: PathLike | None = None, purpose: str = "train"
 ) -> Dataset:
     """The checked records. From an export with several splits, `purpose` (train, val or test) picks one."""
+    if is_station(data):
+        return merge([_read_reviewed(Path(data), purpose), *([read_good(Path(good))] if good else [])])
     export = discover(Path(data), Path(images) if images else None, purpose)
     split = export.choose_split(purpose)
     dataset = read_split(export, split, good)
@@ -117,6 +121,15 @@ def read_good(folder: Path) -> Dataset:
     """A folder of confirmed good parts, with no label files."""
     dataset = read_split(Export(folder, ImageFinder([], explicit=True)), "", folder)
     dataset.problems.raise_errors(folder)
+    return dataset
+
+
+def _read_reviewed(station: Path, purpose: str) -> Dataset:
+    dataset = Dataset(station, [], {})
+    dataset.records = make_records(read_station(station, held_out=purpose != "train"), dataset.problems)
+    check_across(dataset.records, dataset.problems)
+    dataset.problems.raise_errors(station)
+    _assign_ids(dataset, [])
     return dataset
 
 

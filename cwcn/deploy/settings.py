@@ -56,6 +56,7 @@ class DetectorSettings:
     rules: dict[str, Any] = field(default_factory=dict)
     picture: dict[str, Any] = field(default_factory=dict)  # the limits of the picture check
     good_parts: dict[str, Any] | None = None  # that model's "grid", its "usual" scores, and "named_from"
+    drift: dict[str, Any] = field(default_factory=dict)  # the training pictures' traits, for the station's alarm
 
     def __post_init__(self) -> None:
         check_limits(vars(self), SETTING_LIMITS)

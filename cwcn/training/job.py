@@ -44,6 +44,7 @@ from ..modeling.inference import CandidateNetwork, simplify_for_inference
 from ..networks import GOOD_PARTS_WEIGHTS, as_detector, build_detector, build_good_parts
 from .builders import build_loader, detector_settings, support_batches
 from .derived_settings import default_thresholds, derive_settings
+from .drift_reference import reference_of_detector, reference_of_good_parts
 from .fine_tuning import LAST_LAYERS, choose_classes, inherit_settings, load_starting_weights, open_source
 from .good_parts import (
     FEWEST_GOOD_IMAGES,
@@ -184,6 +185,9 @@ class DetectorJob(TrainingJob[nn.Module, Detector]):
             stored |= standard.settings(fit.grid, named_from=stored["review_threshold"])
             metrics["good_parts"] = standard.metrics()
             modules[GOOD_PARTS], files[GOOD_PARTS_WEIGHTS] = fit.model, serialise(fit.model.state_dict())
+            stored["drift"] = reference_of_good_parts(cfg, self._cross_fitted)
+        elif detector:
+            stored["drift"] = reference_of_detector(detector, records)
         return Finished(as_detector(modules, detector_settings(cfg, self.classes, **stored)), files, metrics)
 
     def score(self, predictor: Detector, metrics: Mapping[str, Any]) -> Scores:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..core.errors import require
 from ..core.io.files import PathLike, json_text
 from ..core.io.outputs import Output, claim_folder, write_files
 from ..core.reporting.report import REPORT, REPORT_OUTPUT
@@ -14,7 +15,10 @@ from ..evaluation.assessment import Assessment
 from ..evaluation.coco import coco_results
 from ..evaluation.held_out import check_held_out
 from ..evaluation.labelled_parts import with_names
+from ..inspector import open_inspector
 from ..loading import load
+from ..station.comparison import compare_models
+from ..station.database import is_station
 
 _OUTPUTS = (REPORT_OUTPUT, Output(METRICS, rb'"AP_by_class"'), Output(COCO_RESULTS))
 
@@ -29,9 +33,20 @@ def evaluate(
     rules: RulesLike | None = None,
     flips: bool = False,
     allow_training_images: bool = False,
+    against: PathLike | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Score a run folder or an exported file. With `out`, also write the metrics, the COCO results and a report."""
+    """Score a run folder or an exported file. With `out`, also write the metrics, the COCO results and a report.
+
+    On a station's folder, it compares the model with the one that ran there last, or with the one `against`.
+    """
+    if not isinstance(data, Dataset) and is_station(data):
+        require(
+            not (images or good or flips or allow_training_images),
+            "--images, --good, --flips and --allow-training-images do not go with a station's folder",
+        )
+        return compare_models(open_inspector, model, data, against, rules, out, overwrite)
+    require(not against, "--against goes with a station's folder")
     folder = claim_folder(out, _OUTPUTS, overwrite) if out else None
     detector = load(model, flips=flips, rules=rules)
     dataset = data if isinstance(data, Dataset) else read_dataset(data, images, good, "test")

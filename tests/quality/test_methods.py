@@ -6,13 +6,13 @@ import torch
 from scipy.special import softmax
 
 from cwcn.core.io.images import ImageFacts
+from cwcn.core.novelty import batch_mean
 from tpl_quality.data.folders import Example
 from tpl_quality.data.pairing import TargetPairing
 from tpl_quality.data.sample import bounded, hold_out
 from tpl_quality.modeling.classifier import consistency_loss, pyramid_pool
 from tpl_quality.modeling.dann import ramp, reverse_gradient
 from tpl_quality.modeling.discriminant import fit_discriminant
-from tpl_quality.novelty import batch_mean
 from tpl_quality.novelty.paper import VoteTest
 from tpl_quality.training.confidence import fit_temperature
 

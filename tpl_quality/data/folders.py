@@ -77,16 +77,16 @@ def read_class_folders(folder: PathLike) -> list[Example]:
                 f"{path} and {spellings[clean_name(path.name).casefold()]} name one class; merge them"
             )
         labels |= dict.fromkeys(sorted(images, key=_natural_order), clean_name(path.name))
-    return _read(labels, problems, folder)
+    return read_labelled(labels, problems, folder)
 
 
 def read_unlabelled(folder: PathLike) -> list[Example]:
     images = without_masks(list_images(Path(folder)), Path(folder))
     require(images, f"{folder} holds no images")
-    return _read(dict.fromkeys(sorted(images, key=_natural_order)), Problems(), Path(folder))
+    return read_labelled(dict.fromkeys(sorted(images, key=_natural_order)), Problems(), Path(folder))
 
 
-def _read(labels: dict[Path, str | None], problems: Problems, source: Path) -> list[Example]:
+def read_labelled(labels: dict[Path, str | None], problems: Problems, source: Path) -> list[Example]:
     copies: dict[str, list[Example]] = defaultdict(list)
     results = map_ahead(lambda path: ImageFacts.of(read_image(path)), labels)
     for path, facts in progress_bar(results, "reading images", total=len(labels)):

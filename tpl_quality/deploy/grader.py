@@ -19,6 +19,7 @@ from cwcn.core.io.images import (
     white_level_for,
 )
 from cwcn.core.limits import SHARE, SWITCH, TEXT, above, check_limits, list_of, number, whole
+from cwcn.core.novelty.drift_reference import Traits, traits_of
 from cwcn.core.policy import NG, REVIEW, Decision, Networks, decide, require_numbers
 from cwcn.core.runtime.loading import Origin, Predictor
 from cwcn.core.runtime.picture_check import Picture, PictureLimits, measure
@@ -50,6 +51,7 @@ class GraderSettings:
     usual_distance: float = 1e30  # an image farther than this from every class is unusual
     calibrated: bool = False
     picture: dict[str, Any] = field(default_factory=dict)  # the limits of the picture check, as they are stored
+    drift: dict[str, Any] = field(default_factory=dict)  # the training pictures' traits, for the station's alarm
 
     def __post_init__(self) -> None:
         check_limits(vars(self), SETTING_LIMITS)
@@ -72,6 +74,12 @@ class Grade:
     reason: str  # for REVIEW: what is wrong with the picture, "unusual" or "low confidence"
     probabilities: dict[str, float]
     picture: Picture | None = field(default=None, repr=False)
+    distance: float = field(default=0.0, repr=False)  # from the nearest class
+
+    def traits(self) -> Traits:
+        """What the drift alarm follows."""
+        assert self.picture is not None
+        return traits_of(self.picture.measures, np.log([max(self.distance, 1e-6)]))
 
 
 def picture_of(prepared: np.ndarray) -> Picture:
@@ -119,7 +127,7 @@ class Grader(Predictor[GraderSettings, Grade]):
         if not objections and label not in settings.good_classes:  # a class that is in doubt condemns nothing
             objections.append(Decision(NG, ""))
         by_class = dict(zip(settings.classes, probabilities.tolist(), strict=True))
-        return Grade(label, confidence, *decide(objections), by_class, picture)
+        return Grade(label, confidence, *decide(objections), by_class, picture, float(distance))
 
     @property
     def can_explain(self) -> bool:

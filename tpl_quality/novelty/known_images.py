@@ -10,6 +10,7 @@ from detectron2.config import CfgNode
 from cwcn.core.engine.backbones import load_pretrained
 from cwcn.core.engine.models import seeded
 from cwcn.core.grouping import group_indices
+from cwcn.core.novelty import batch_mean
 from cwcn.core.runs.folder import Run
 from cwcn.core.runs.weights import load_whole, read_weights, serialise
 from cwcn.core.runtime.hardware import channels_last
@@ -19,7 +20,6 @@ from ..data.folders import Example
 from ..deploy.batches import run_network
 from ..deploy.grader import GraderSettings
 from ..modeling.backbone import FrozenFeatures
-from . import batch_mean
 
 FROZEN_WEIGHTS, REFERENCE = "frozen.safetensors", "novelty.safetensors"
 MOST_A_CLASS = 400

@@ -6,7 +6,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from .outcome import Outcome
+from cwcn.core.novelty.outcome import Outcome
 
 CAVEAT = "the paper's method is calibrated on training images, so its false-alarm rate does not hold on new ones"
 

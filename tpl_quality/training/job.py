@@ -32,6 +32,7 @@ from ..networks import build_grader
 from ..novelty.known_images import FROZEN_WEIGHTS, REFERENCE, NoveltyReference
 from .builders import build_loader, build_model, grader_settings
 from .confidence import fit_confidence
+from .drift_reference import reference_of_grader
 from .read_out import Embedded, set_class_centres, set_read_out
 
 _INHERITED = (
@@ -130,6 +131,8 @@ class GraderJob(TrainingJob[QualityClassifier, Grader]):
         settings = replace(
             settings, picture=asdict(fit_limits([each.measures for each in without_accidents(pictures)]))
         )
+        drift = reference_of_grader(build_grader(model, settings), self.rehearsal, self.calibration)
+        settings = replace(settings, drift=drift)
 
         remarks = [f"Trained on {sum(counts.values())} images of {', '.join(self.classes)}."]
         remarks += [] if settings.good_classes else [self._no_good_class()]

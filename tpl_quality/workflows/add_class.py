@@ -6,12 +6,13 @@ from detectron2.engine import HookBase
 
 from cwcn.core.engine.config import Overrides, Request, with_arguments
 from cwcn.core.errors import require
-from cwcn.core.io.files import PathLike
+from cwcn.core.io.files import PathLike, as_paths
 from cwcn.core.runs.folder import Run
 
 from ..config import quality_request
-from ..data.folders import Example, class_counts, read_class_folders
+from ..data.folders import Example, class_counts
 from ..data.sample import CALIBRATION, REHEARSAL, bounded, in_domain, unpack, without
+from ..data.station import read_examples, read_together
 from ..modeling.classifier import QualityClassifier
 from ..modeling.two_stage import TwoStages
 from ..training.job import GraderJob, Images, open_source, split_calibration
@@ -23,16 +24,21 @@ def add_class(
     *,
     out: PathLike,
     val: PathLike | None = None,
+    also: PathLike | Sequence[PathLike] = (),
     recipe: PathLike = "default",
     seed: int | None = None,
     resume: bool = False,
     overwrite: bool = False,
     overrides: Overrides = None,
 ) -> Run:
-    """`data` holds a folder for each new class, and may hold more images of old ones. The old data is not needed."""
+    """`data` holds a folder for each new class, and may hold more images of old ones. The old data is not needed.
+
+    It may also be a station's folder, and so may each of `also`.
+    """
     arguments = {"OUTPUT_DIR": out, "SEED": seed, "MODEL.WEIGHTS": run}
     request = quality_request(recipe, with_arguments(arguments, overrides), "add_class")
-    return AddingJob(request, read_class_folders(data), read_class_folders(val) if val else None).run(resume, overwrite)
+    examples, held_out = read_together([data, *as_paths(also)]), read_examples(val, held_out=True) if val else None
+    return AddingJob(request, examples, held_out).run(resume, overwrite)
 
 
 class AddingJob(GraderJob):

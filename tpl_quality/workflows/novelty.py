@@ -12,6 +12,8 @@ from cwcn.core.io.files import PathLike, as_paths, json_text
 from cwcn.core.io.images import ImageLike, WhiteLevel, find_images, image_name, read_image, to_display
 from cwcn.core.io.masks import without_masks
 from cwcn.core.io.outputs import Output, claim_folder, write_files
+from cwcn.core.novelty.batch_mean import BatchMeanTest
+from cwcn.core.novelty.outcome import Outcome
 from cwcn.core.reporting.report import REPORT, REPORT_OUTPUT, Report
 from cwcn.core.runs.folder import Run
 from cwcn.core.runs.header import read_settings
@@ -22,9 +24,7 @@ from ..deploy.batches import run_prepared
 from ..deploy.grader import TASK, GraderSettings
 from ..modeling.classifier import EmbeddingNetwork
 from ..networks import load_model
-from ..novelty.batch_mean import BatchMeanTest
 from ..novelty.known_images import NoveltyReference
-from ..novelty.outcome import Outcome
 
 RESULTS = "novelty.json"
 MOST_UNUSUAL = 5

@@ -1,15 +1,18 @@
 """Training a classifier on class folders."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cwcn.core.engine.config import Overrides, Request, with_arguments
 from cwcn.core.errors import require
-from cwcn.core.io.files import PathLike
+from cwcn.core.io.files import PathLike, as_paths
 from cwcn.core.io.images import choose_white_level
 from cwcn.core.runs.folder import Run
 
 from ..config import quality_request
-from ..data.folders import Example, class_counts, read_class_folders
+from ..data.folders import Example, class_counts
+from ..data.station import read_examples, read_together
 from ..training.job import GraderJob, Images, split_calibration
 
 SMALLEST_SIZE, LARGEST_SIZE = 128, 256
@@ -20,17 +23,17 @@ def train(
     *,
     out: PathLike,
     val: PathLike | None = None,
+    also: PathLike | Sequence[PathLike] = (),
     recipe: PathLike = "default",
     seed: int | None = None,
     resume: bool = False,
     overwrite: bool = False,
     overrides: Overrides = None,
 ) -> Run:
-    """Train on `data`, which holds one folder a class. `val` is only scored, never used to choose."""
+    """Train on `data` and `also`: class folders, or a station's folder. `val` is only scored, never used to choose."""
     request = quality_request(recipe, with_arguments({"OUTPUT_DIR": out, "SEED": seed}, overrides), "train")
-    return training_job(request, read_class_folders(data), read_class_folders(val) if val else None).run(
-        resume, overwrite
-    )
+    examples, held_out = read_together([data, *as_paths(also)]), read_examples(val, held_out=True) if val else None
+    return training_job(request, examples, held_out).run(resume, overwrite)
 
 
 def training_job(request: Request, examples: list[Example], val: list[Example] | None) -> GraderJob:

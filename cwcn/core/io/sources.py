@@ -5,6 +5,7 @@ import re
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
+from threading import Event
 
 from ..console import note
 from ..errors import require
@@ -47,10 +48,12 @@ class FrameSource:
         relative = Path(os.path.relpath(frame.path, self._root)).as_posix()
         return PurePosixPath(relative if frame.number is None else f"{relative}.{frame.number:06d}")
 
-    def frames(self, judged: Mapping[str, str] | None = None) -> Generator[Frame, None, None]:
+    def frames(
+        self, judged: Mapping[str, str] | None = None, stop: Event | None = None
+    ) -> Generator[Frame, None, None]:
         """Decoded ahead on a thread. A watch passes over what is `judged`: SHA-256 sums by `place_of` each file."""
         if self.watch:
-            return read_ahead(Watcher(self._list_watched, self.watch, judged or {}).arrivals)
+            return read_ahead(Watcher(self._list_watched, self.watch, judged or {}).arrivals, stop)
         return read_ahead(lambda _: (frame for path in self.files for frame in read_frames(path)))
 
     def _list_once(self) -> list[Path]:

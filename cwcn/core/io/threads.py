@@ -33,17 +33,19 @@ def map_ahead(function: Callable[[T], Any], items: Iterable[T], ahead: int = 2) 
             yield done, future.result()
 
 
-def read_ahead(produce: Callable[[threading.Event], Iterable[T]]) -> Generator[T, None, None]:
-    """The items of `produce(stop)`, made two in advance. `stop` is set once the caller wants no more."""
+def read_ahead(
+    produce: Callable[[threading.Event], Iterable[T]], stop: threading.Event | None = None
+) -> Generator[T, None, None]:
+    """The items of `produce(stop)`, made two in advance. `stop` is set once the caller or another wants no more."""
     ready: queue.Queue[T | BaseException | None] = queue.Queue(2)
-    stop = threading.Event()
+    stop = stop or threading.Event()
 
     def fill() -> None:
         try:
             for item in produce(stop):
                 ready.put(item)
                 if stop.is_set():
-                    return
+                    break
             ready.put(None)
         except BaseException as error:  # raised again in the caller's thread
             ready.put(error)

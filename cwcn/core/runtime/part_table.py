@@ -15,6 +15,20 @@ PARTS_OUTPUT = Output("parts.csv", rb"part,verdict,reason,score,photographs")
 _COLUMNS = ("part", *PartVerdict._fields)
 
 
+def photograph_from(part: str, row: Mapping[str, Any]) -> Photograph:
+    """From a row of the verdicts' table."""
+    is_error = row["verdict"] == ERROR
+    reason = row["error"] if is_error else f"{Path(row['file']).name}: {row['reason']}"
+    return Photograph(part, Decision(row["verdict"], reason), None if is_error else float(row["score"]))
+
+
+def add_photograph(by_file: dict[str, Photograph], file: str, photograph: Photograph) -> None:
+    """A picture that is taken again makes up for one that failed, and never for a bad one."""
+    earlier = by_file.get(file)
+    if earlier is None or earlier.score is None or (photograph.score or 0) > earlier.score:
+        by_file[file] = photograph
+
+
 class PartTable:
     """`part_of` names a file's part, or gives "". `expected` is the number of photographs that each should have."""
 
@@ -28,14 +42,8 @@ class PartTable:
 
     def add(self, row: Mapping[str, Any]) -> str:
         """Takes a row of the verdicts' table, and returns its part."""
-        part, is_error = self.part_of(row["file"]), row["verdict"] == ERROR
-        reason = row["error"] if is_error else f"{Path(row['file']).name}: {row['reason']}"
-        photograph = Photograph(part, Decision(row["verdict"], reason), None if is_error else float(row["score"]))
-        own = self._parts.setdefault(part, {})
-        earlier = own.get(row["file"])
-        # A picture that is taken again makes up for one that failed, and never for a bad one.
-        if earlier is None or earlier.score is None or (photograph.score or 0) > earlier.score:
-            own[row["file"]] = photograph
+        part = self.part_of(row["file"])
+        add_photograph(self._parts.setdefault(part, {}), row["file"], photograph_from(part, row))
         return part
 
     def append_if_complete(self, part: str) -> None:

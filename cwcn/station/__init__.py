@@ -1,0 +1,1 @@
+"""The station: a service that judges pictures, its record and its page. It serves either package's models."""

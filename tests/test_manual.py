@@ -89,3 +89,5 @@ def test_the_wheel_holds_the_recipes_and_templates(tmp_path):
     names = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
     expected = {f"cwcn/{path.relative_to(ROOT).as_posix()}" for path in ROOT.glob("configs/*/*.yaml")}
     assert names >= expected | {"cwcn/core/reporting/templates/report.html", "cwcn/py.typed", "tpl_quality/py.typed"}
+    station = [ROOT / "cwcn/station/schema.sql", *ROOT.glob("cwcn/station/page/*")]
+    assert names >= {path.relative_to(ROOT).as_posix() for path in station}

@@ -10,9 +10,9 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # the baseline is the tests'
 
 from cwcn.core.console import guarded
 from cwcn.core.reporting.report import text_table
-from tools.speed import frames, layers, products
+from tools.speed import frames, layers, products, service
 
-PARTS = ("layer", "network", "detector", "classifier", "frame")
+PARTS = ("layer", "network", "detector", "classifier", "frame", "service", "service-memory", "history")
 
 
 def main() -> None:
@@ -34,6 +34,14 @@ def main() -> None:
             rows += products.time_classifier(options.classifier[0], options.classifier[1], Path(scratch))
         if "frame" in options.parts:
             rows += frames.time_frames(Path(scratch))
+        if options.detector and {"service", "service-memory", "history"} & set(options.parts):
+            model, images = service.exported(options.detector[0], Path(scratch)), options.detector[1]
+            if "service" in options.parts:
+                rows += service.time_service(model, images, Path(scratch))
+            if "service-memory" in options.parts:
+                rows += service.measure_memory(model, images, Path(scratch))
+            if "history" in options.parts:
+                rows += service.time_history(model, Path(scratch))
     print(text_table(["Measure", "Baseline", "cwcn", "Result", "Target"], rows))
 
 

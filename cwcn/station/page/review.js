@@ -20,6 +20,7 @@ let model;
 let current = null; // the details of the image on the screen
 let fromQueue = true; // or else it was opened by its link, and stays after a decision
 let busy = false;
+let loads = 0; // of two that overlap, the later one wins
 
 const byBoxes = () => model.reviews_by === "boxes";
 const standing = () => current.reviews.findLast((review) => !review.undone_by);
@@ -38,10 +39,12 @@ function exclusive(action) {
 }
 
 async function showImage(id) {
+  const turn = ++loads;
   const [details, state] = await Promise.all([id ? call(`images/${id}`) : null, call("model")]);
   const [answer, picture] = details
     ? await Promise.all([call(`results/${details.result}`), fetchPicture(details.image, details.has_heat)])
     : [];
+  if (turn !== loads) return;
   [current, model, editor.earlier] = [details, state, []];
   byId("review-none").hidden = Boolean(current);
   byId("review-one").hidden = !current;
@@ -200,11 +203,12 @@ document.addEventListener("keydown", (event) => {
 
 /** With no id, the queue. */
 export async function openReview(id) {
-  fromQueue = !id;
+  [fromQueue, current] = [!id, null];
+  byId("review-none").hidden = byId("review-one").hidden = true; // no key may decide on the picture of before
   await (id ? showImage(id) : showNext());
 }
 
 /** An empty screen fills by itself. */
 export async function tellWaiting(count) {
-  if (count && !current && fromQueue) await exclusive(showNext)();
+  if (count && !byId("review-none").hidden) await exclusive(showNext)();
 }

@@ -50,7 +50,9 @@ def make_answer(inspector: Inspector[Any], images: list[Image], part: str, lot: 
 
 def join_earlier_pictures(connection: sqlite3.Connection, inspector: Inspector[Any], answer: Answer) -> None:
     """Sets the part's verdict in an answer to one picture, from all the pictures that have come of that part."""
-    earlier = search(connection, Page(part=answer.part, lot=answer.lot, limit=_MOST_EARLIER)) if answer.part else []
+    # Unchecked, since a watched file may have a longer name than a request may.
+    page = Page.model_construct(part=answer.part, lot=answer.lot, limit=_MOST_EARLIER)
+    earlier = search(connection, page) if answer.part else []
     own: dict[str, Photograph] = {}
     for result in [*reversed(earlier), answer]:
         for image in result.images if result.lot == answer.lot else ():

@@ -1,6 +1,7 @@
 """Feeding the record from a folder, with the watch that `predict --watch` uses."""
 
 import math
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -73,6 +74,8 @@ def _judged(station: Station) -> dict[str, str]:
 
 
 def _mind_the_folder(station: Station, source: FrameSource, stop: threading.Event) -> None:
-    folder = source.paths[0]
+    folder, was_there = source.paths[0], True
     while not stop.wait(_PAUSE_SECONDS):
-        station.alarms.set(WATCH, "" if folder.is_dir() else f"The watched folder {folder} has gone.")
+        if os.path.isdir(folder) != was_there:  # noqa: PTH112  # Path's own raises on a share that has gone stale
+            was_there = not was_there
+            station.alarms.set(WATCH, "" if was_there else f"The watched folder {folder} has gone.")

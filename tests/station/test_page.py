@@ -60,6 +60,7 @@ def touch(page, *moments):
     for kind, fingers in zip(kinds, [*moments, []], strict=True):
         points = [{"x": x, "y": y, "id": number} for number, (x, y) in enumerate(fingers)]
         session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        page.wait_for_timeout(150)  # faster fingers would fling, and Chromium takes the next tap to stop that
 
 
 def test_from_a_posted_image_to_a_correction_that_training_reads(page, good_only_run, line, tmp_path):
@@ -75,7 +76,7 @@ def test_from_a_posted_image_to_a_correction_that_training_reads(page, good_only
         expect(page.locator("#yield")).to_have_text("0%")
 
         page.get_by_role("link", name="Review 1").click()
-        expect(boxes).to_have_text(["unknown"] * len(answer["defects"]))
+        expect(boxes).to_have_text(["Box: unknown"] * len(answer["defects"]))
         expect(page.locator("#heat")).to_be_visible()
         page.keyboard.press("g")  # a mistake
         type_answer(page, HOSTILE)
@@ -92,7 +93,7 @@ def test_from_a_posted_image_to_a_correction_that_training_reads(page, good_only
         page.keyboard.press("u")
         page.keyboard.press("n")
         type_answer(page, HOSTILE)
-        expect(boxes).to_have_text([HOSTILE])
+        expect(boxes).to_have_text([f"Box: {HOSTILE}"])
         page.keyboard.press("b")
         expect(page.get_by_text("Nothing to review")).to_be_visible()
 

@@ -21,9 +21,18 @@ export const localTime = (time) => new Date(time).toLocaleString();
 export const fileName = (path) => path.split(/[\\/]/).pop();
 
 /** Why a picture or a part got its verdict. A grader gives its class, and a reason only when it is in doubt. */
-export function why({ reason, label }) {
-  return [reason.includes(label) || label === "unknown" ? "" : label, reason].filter(Boolean).join(": ");
+export function why({ reason, label, defects }) {
+  if (!label || defects.some((defect) => defect.box)) return reason;
+  return reason ? `${reason} (nearest class: ${label})` : label;
 }
+
+/** Where the rules group pictures into parts, and the part stands otherwise than this picture. */
+export function wholePart({ part_verdict, part_reason }, verdict) {
+  return part_verdict === verdict ? "" : `${part_verdict}: ${part_reason}`;
+}
+
+/** The picture that decided an answer. */
+export const gravest = ({ images, verdict }) => images.find((image) => image.verdict === verdict) ?? images[0];
 
 /** Fills a <dl>, and leaves out what is empty. */
 export function showFacts(list, facts) {

@@ -38,7 +38,7 @@ export class BoxEditor {
 
   undo() {
     this.viewer.boxes = this.earlier.pop();
-    this.choose(-1);
+    this.choose(Math.min(this.viewer.chosen, this.viewer.boxes.length - 1));
   }
 
   /** In the middle of what is shown. */

@@ -1,7 +1,7 @@
 // The history screen: searching the record.
 
 import { call, request } from "./api.js";
-import { byId, fileName, localTime, make, verdictTag, why } from "./dom.js";
+import { byId, fileName, gravest, localTime, make, verdictTag, why } from "./dom.js";
 
 const PAGE = 50;
 let filters = new URLSearchParams();
@@ -20,7 +20,7 @@ function readFilters() {
 }
 
 function row(answer) {
-  const image = answer.images.find((each) => each.verdict === answer.verdict) ?? answer.images[0];
+  const image = gravest(answer);
   const link = make("a", { href: `#review/${image.id}` }, answer.id);
   const part = answer.part || make("span", { className: "hint" }, fileName(image.name));
   const cells = [link, localTime(answer.time), verdictTag(answer.verdict), part, answer.lot, why(answer)];

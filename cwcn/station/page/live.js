@@ -1,6 +1,6 @@
 // The live screen: the last part and the shift so far.
 
-import { byId, fileName, localTime, make, showFacts, why } from "./dom.js";
+import { byId, fileName, gravest, localTime, make, showFacts, wholePart, why } from "./dom.js";
 import { fetchPicture, Viewer } from "./viewer.js";
 
 const VERDICTS = ["OK", "REVIEW", "NG", "ERROR"];
@@ -21,12 +21,12 @@ async function showLast(last) {
     const how = `curl --data-binary @part.png ${new URL("v1/inspect", location.href)}`;
     return viewer.show({ message: `Start the station with --watch FOLDER, or send it a picture: ${how}` });
   }
-  const image = last.images.find((each) => each.verdict === last.verdict) ?? last.images[0];
+  const image = gravest(last);
   viewer.show(await fetchPicture(image, false), image.defects.filter((defect) => defect.box));
-  showBanner(last.verdict, why(last));
+  const part = wholePart(last, last.verdict);
+  showBanner(last.verdict, [why(last), part && `The whole part so far is ${part}`].filter(Boolean).join(". "));
   showFacts(byId("live-facts"), {
     Part: last.part,
-    "Whole part": last.part_verdict === last.verdict ? "" : `${last.part_verdict}: ${last.part_reason}`,
     Lot: last.lot,
     File: fileName(image.name),
     Time: localTime(last.time),

@@ -1,7 +1,9 @@
 // The review screen: one picture, what the model said of it, and a person's decision.
 
 import { call, person } from "./api.js";
-import { ask, byId, fileName, localTime, make, showFacts, toast, toggleButton, verdictTag, why } from "./dom.js";
+import {
+  ask, byId, fileName, localTime, make, showFacts, toast, toggleButton, verdictTag, wholePart, why,
+} from "./dom.js";
 import { BoxEditor } from "./editor.js";
 import { fetchPicture, Viewer } from "./viewer.js";
 
@@ -68,7 +70,7 @@ function showRecord(answer) {
   byId("review-said").replaceChildren(verdictTag(image.verdict), " ", why(image));
   showFacts(byId("review-facts"), {
     Part: answer.part,
-    "Whole part": answer.part_verdict === image.verdict ? "" : `${answer.part_verdict}: ${answer.part_reason}`,
+    "Whole part": wholePart(answer, image.verdict),
     Lot: answer.lot,
     File: fileName(image.name),
     Record: `No. ${answer.id}, ${localTime(answer.time)}`,
@@ -101,7 +103,8 @@ function showTools() {
   byId("heat").hidden = !current.has_heat;
   byId("delete-box").disabled = !editor.chosenBox;
   byId("undo").disabled = !editor.earlier.length && !reviewToUndo();
-  const boxButton = ({ label }, index) => toggleButton(index === viewer.chosen, () => editor.choose(index), label);
+  const boxButton = ({ label }, index) =>
+    toggleButton(index === viewer.chosen, () => editor.choose(index), `Box: ${label}`);
   byId("boxes").replaceChildren(...viewer.boxes.map(boxButton));
 
   const target = editor.chosenBox ? "chosen" : "next";

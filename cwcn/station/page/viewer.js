@@ -19,7 +19,7 @@ async function tint(blob) {
   const pen = canvas.getContext("2d");
   pen.drawImage(grey, 0, 0);
   const pixels = pen.getImageData(0, 0, grey.width, grey.height);
-  for (let at = 0; at < pixels.data.length; at += 4) pixels.data.set([...HEAT_COLOUR, 0.55 * pixels.data[at]], at);
+  for (let at = 0; at < pixels.data.length; at += 4) pixels.data.set([...HEAT_COLOUR, 0.35 * pixels.data[at]], at);
   pen.putImageData(pixels, 0, 0);
   return canvas.toDataURL();
 }

@@ -1,7 +1,8 @@
 """The pictures that the record keeps, byte for byte as they came, under a cap on their size."""
 
+import itertools
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -35,46 +36,45 @@ class PictureStore:
         with database.reading() as connection:
             self.bytes = connection.execute("SELECT coalesce(sum(bytes), 0) FROM pictures").fetchone()[0]
         self.is_full = False  # of reviewed pictures, so that there was no room for the last new one
+        self._arriving, self._arrivals = database.folder / PICTURES / ".arriving", itertools.count()
+        _remove(self._arriving.glob("*"))  # what a station that was killed left
 
     @contextmanager
     def writing(self, wanted: Sequence[tuple[Seen, bytes | None]]) -> Iterator[sqlite3.Connection]:
         """A transaction that ends by keeping these pictures and their heat maps. It must give the images their ids."""
-        with self.database.writing() as connection:
-            yield connection
-            written: list[Path] = []
-            try:
-                total = self.bytes
-                for seen, heat in wanted:
-                    total = self._keep(connection, seen, heat, total, written)
-                connection.commit()
-                self.bytes = total
-            except BaseException:
-                for path in written:
-                    with suppress(OSError):
-                        path.unlink()
-                raise
-
-    def _keep(
-        self, connection: sqlite3.Connection, seen: Seen, heat: bytes | None, total: int, written: list[Path]
-    ) -> int:
-        """Returns the new total of bytes."""
-        content, image = seen.frame.content or b"", seen.image
-        size = len(content) + len(heat or b"")
-        if size > self.most_bytes:
-            return total
-        total = self._make_room(connection, total, self.most_bytes - size)
-        self.is_full = total + size > self.most_bytes
-        if self.is_full:
-            return total
-        file = f"{PICTURES}/{image.id // 1000:06d}/{image.id:09d}{_SUFFIXES.get(content[:2], '.bin')}"
+        files = [self._arriving / str(next(self._arrivals)) for _ in wanted]
         try:
-            write_file(self.database.folder / file, content)
-        except UserError as error:
-            raise CannotRecord(error) from error
-        written.append(self.database.folder / file)
-        row = {"image": image.id, "file": file, "bytes": size, "urgency": URGENCY.get(image.verdict), "heat": heat}
-        insert(connection, "pictures", row)
-        return total + size
+            # Before the transaction, so that requests wait for the disk side by side and not in turn.
+            for file, (seen, _) in zip(files, wanted, strict=True):
+                _write(file, seen.frame.content or b"")
+            with self.database.writing() as connection:
+                yield connection
+                self._commit(connection, files, wanted)
+        finally:
+            _remove(files)
+
+    def _commit(
+        self, connection: sqlite3.Connection, files: Sequence[Path], wanted: Sequence[tuple[Seen, bytes | None]]
+    ) -> None:
+        total, placed = self.bytes, []
+        try:
+            for file, (seen, heat) in zip(files, wanted, strict=True):
+                size = file.stat().st_size + len(heat or b"")
+                if size <= self.most_bytes:
+                    total = self._make_room(connection, total, self.most_bytes - size)
+                self.is_full = total + size > self.most_bytes
+                if not self.is_full:
+                    name, urgency = _file_name(seen), URGENCY.get(seen.image.verdict)
+                    picture_path(self.database, name).parent.mkdir(exist_ok=True)
+                    placed.append(file.replace(picture_path(self.database, name)))
+                    row = {"image": seen.image.id, "file": name, "bytes": size, "urgency": urgency, "heat": heat}
+                    insert(connection, "pictures", row)
+                    total += size
+            connection.commit()
+        except BaseException:
+            _remove(placed)
+            raise
+        self.bytes = total
 
     def _make_room(self, connection: sqlite3.Connection, total: int, most: int) -> int:
         """Deletes the oldest pictures that nobody has reviewed."""
@@ -86,6 +86,24 @@ class PictureStore:
             connection.execute("DELETE FROM pictures WHERE image = ?", [oldest["image"]])
             total -= oldest["bytes"]
         return total
+
+
+def _file_name(seen: Seen) -> str:
+    number, suffix = seen.image.id, _SUFFIXES.get((seen.frame.content or b"")[:2], ".bin")
+    return f"{PICTURES}/{number // 1000:06d}/{number:09d}{suffix}"
+
+
+def _write(file: Path, content: bytes) -> None:
+    try:
+        write_file(file, content)
+    except UserError as error:
+        raise CannotRecord(error) from error
+
+
+def _remove(files: Iterable[Path]) -> None:
+    for file in files:
+        with suppress(OSError):
+            file.unlink()
 
 
 def picture_path(database: Database, file: str) -> Path:

@@ -24,9 +24,11 @@ from .pictures import PictureStore, heat_file
 from .results import add_result
 from .shift import ShiftTally
 
-_WORKERS = 3  # one image's decoding and another's recording hide behind a third's network
+_WORKERS = 4  # decoding and waiting for the disk hide behind another image's network
 _RECENT_PICTURES = 8  # stay in memory, so that the live page can show one that is not kept
-_FULL = "Reviewed pictures fill the cap, so new ones are not kept. Start the station with a larger --keep-gb."
+_FULL = (
+    "The cap on pictures leaves no room for new ones, so they are not kept. Start the station with a larger --keep-gb."
+)
 
 
 @dataclass(frozen=True)

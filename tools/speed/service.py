@@ -90,9 +90,9 @@ def measure_memory(model: Path, images: Path, scratch: Path) -> list[Row]:
         for _ in range(MEMORY_REQUESTS // len(files)):
             served.inspect(files)
             sizes.append(served.process.memory_info().rss / 1e6)
-    early, last = sizes[len(sizes) // 10 - 1], sizes[-1]
-    title = f"Station's memory after {MEMORY_REQUESTS // 10:,} and after {MEMORY_REQUESTS:,} requests"
-    return [[title, f"{early:.0f} MB", f"{last:.0f} MB", f"{last - early:+.0f} MB", "flat"]]
+    tenths = sizes[len(sizes) // 10 - 1 :: len(sizes) // 10]
+    title = f"Station's memory after each {MEMORY_REQUESTS // 10:,} of {MEMORY_REQUESTS:,} requests, MB"
+    return [[title, "", " ".join(f"{size:.0f}" for size in tenths), f"{tenths[-1] - tenths[0]:+.0f} MB", "flat"]]
 
 
 def time_history(model: Path, scratch: Path) -> list[Row]:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
+import tpl_quality
 from cwcn.core.io.images import read_image
 from cwcn.core.novelty.drift_reference import FEATURES, LIGHT, store_reference
 from cwcn.station.drift import WINDOW, DriftWatch
@@ -30,6 +31,17 @@ def test_a_change_raises_the_alarm_everywhere_and_it_clears_by_itself(kind, good
         assert f'cwcn_alarm{{kind="{kind}"}} 1.0' in client.get("/metrics").text
         assert alarms_after(np.asarray) == []
         assert {"alarm", "all clear"} <= {event["kind"] for event in client.read("events")}
+
+
+def test_a_grader_takes_one_class_alone_for_no_drift_and_notices_half_the_light(quality_run, parts, tmp_path):
+    good = [read_image(path) for path in sorted((parts / "hemisphere/test/good").iterdir())] * 2
+    with serving(quality_run.folder, tmp_path, tpl_quality) as client:
+        for pixels in good:
+            client.inspect(pixels)
+        assert client.alarms() == []
+        for pixels in good:
+            client.inspect(pixels // 2)
+        assert "light" in client.alarms()
 
 
 def objects_to(aspect, known, groups, batch):

@@ -70,7 +70,7 @@ def time_service(model: Path, images: Path, scratch: Path) -> list[Row]:
     paths, detector, own = _paths(images), cwcn.load(model), psutil.Process()
     files = [path.read_bytes() for path in paths]
     with serving(model, scratch / "service") as served:
-        rivals = lambda: list(map(detector.predict, paths)), partial(served.inspect, files)
+        rivals = [lambda: list(map(detector.predict, paths)), lambda: served.inspect(files)]
         library, service = (len(paths) / seconds for seconds in race(*rivals, rounds=3, settle=True))
         used = []
         for process, rival in zip((own, served.process), rivals, strict=True):

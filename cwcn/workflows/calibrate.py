@@ -91,7 +91,7 @@ def _calibrated_settings(
     before: Assessment, miss_rate: float | None, false_reject_rate: float | None
 ) -> DetectorSettings:
     old, (bad, good) = before.settings, before.parts.scores
-    # Above 1, a class's own threshold has decided. Such a part is stopped whatever we choose, and says nothing of others.
+    # Above 1, a class's own threshold has decided. Such a part is stopped whatever we choose.
     highest_good = max(good[good <= 1], default=old.review_threshold)
     scores = PartScores(bad, good.clip(max=highest_good))
     has_say = len(bad) > 0 and np.sort(bad)[errors_allowed(len(bad), miss_rate or DEFAULT_RATE)] <= 1

@@ -4,6 +4,7 @@ from detectron2.config import CfgNode
 
 from . import modeling  # noqa: F401  # registers the backbones and heads
 from .core.engine.config import Overrides, Request, read_request, recipe_path
+from .core.engine.patch_features import BLOCKS_LIMIT, patch_feature_config
 from .core.engine.trainer_config import TRAINER_LIMITS, add_trainer_config
 from .core.io.files import PathLike
 from .core.limits import SHARE, TEXT, Limit, above, below, list_of, number, one_of, whole, zero_or
@@ -54,11 +55,8 @@ def add_cwcn_config(cfg: CfgNode) -> None:
     cfg.MODEL.DENSE.FALSE_ALARM_WEIGHT = 12.0  # of a further loss on the highest scores in a good part
 
     # The good-parts model. It is fitted wherever the data has at least 10 confirmed good images.
-    good = cfg.MODEL.GOOD_PARTS = CfgNode()
+    good = cfg.MODEL.GOOD_PARTS = patch_feature_config()  # BACKBONE, PRETRAINED and BLOCKS
     good.ENABLED = True
-    good.BACKBONE = "vit_small_patch14_dinov2.lvd142m"  # a vision transformer of timm's; it stays frozen
-    good.PRETRAINED = "auto"  # "auto" (from the hub), a weights file, or "" for random weights
-    good.BLOCKS = (4, 8)  # those whose outputs describe a patch, from 1
     good.PATCHES = 400  # for a picture of 100,000 pixels, and more for a larger one. Raise it for tiny defects
     good.CENTRES = 600  # of each of the five folds
     good.STOP_SHARE = 0.0  # of unseen good images that the default thresholds stop. 0: from the data
@@ -140,7 +138,7 @@ DETECTION_LIMITS = TRAINER_LIMITS | {
     "MODEL.ROI_BOX_HEAD.POOLER_RESOLUTION": whole(1, 56),
     "MODEL.ROI_BOX_HEAD.POOLER_SAMPLING_RATIO": whole(0, 16),
     "MODEL.ROI_BOX_HEAD.BBOX_REG_WEIGHTS": _BOX_WEIGHTS,
-    "MODEL.GOOD_PARTS.BLOCKS": list_of(whole(1, 40), 1),
+    "MODEL.GOOD_PARTS.BLOCKS": BLOCKS_LIMIT,
     "MODEL.GOOD_PARTS.PATCHES": whole(16, 20_000),
     "MODEL.GOOD_PARTS.CENTRES": whole(8, 10_000),
     "MODEL.GOOD_PARTS.STOP_SHARE": number(0, 0.5),

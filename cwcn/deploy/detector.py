@@ -59,9 +59,8 @@ class Detector(Predictor[DetectorSettings, Prediction]):
         outputs = [require_numbers(self.network(pad_to_grid(np.flip(image, axes)))) for axes in mirrors]
         found = concatenate([_unmirrored(each, axes, image) for each, axes in zip(outputs, mirrors, strict=True)])
         found = found.take((found.scores > settings.score_floor) & (area(found.boxes) >= 1))
-        return suppress(found, settings.nms_overlap, settings.vote_overlap, settings.most_boxes), _look(
-            outputs[0], image
-        )
+        kept = suppress(found, settings.nms_overlap, settings.vote_overlap, settings.most_boxes)
+        return kept, _look(outputs[0], image)
 
 
 def _unmirrored(outputs: Outputs, mirrored: tuple[int, ...], image: np.ndarray) -> Found:

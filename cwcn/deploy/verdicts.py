@@ -114,9 +114,8 @@ def _as_large_as_their_places(
         return boxes
     corners, odd = (np.array([each.box for each in some]) for some in (boxes, places))
     rounding = 2 * np.array(size) / heat.shape[::-1]
-    is_larger = (odd[:, 2:] - odd[:, :2] > (corners[:, 2:] - corners[:, :2])[:, None] + rounding).any(
-        2
-    )  # (boxes, places)
+    box_sides, place_sides = (each[:, 2:] - each[:, :2] for each in (corners, odd))
+    is_larger = (place_sides > box_sides[:, None] + rounding).any(2)  # (boxes, places)
     return list(itertools.compress(boxes, ~(is_larger & (intersection(corners, odd) > 0)).any(1)))
 
 

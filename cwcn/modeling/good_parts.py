@@ -1,64 +1,16 @@
 """The good-parts model: how far each patch of a picture lies from the patches of good parts."""
 
 from collections.abc import Sequence
-from functools import cache, partial
-from typing import Any
 
 import torch
 from detectron2.config import CfgNode
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from ..core.engine.backbones import PretrainedBackbone, create_timm_model, timm_weights
-from ..core.errors import require
+from ..core.engine.patch_features import PatchFeatures
 
-SETTING = "MODEL.GOOD_PARTS.PRETRAINED"
+SETTINGS = "MODEL.GOOD_PARTS"
 FOLDS = 5  # the good parts are dealt into folds, and each fold has centres and a probe of its own
 PROBE_WIDTH = 64
-
-
-class PatchFeatures(PretrainedBackbone):
-    """A frozen vision transformer: a window (H, W, 3) in 0-255 to (patches, D), from the chosen blocks side by side."""
-
-    mean: Tensor
-    deviation: Tensor
-
-    def __init__(self, name: str, blocks: Sequence[int], window: Sequence[int], pretrained: str) -> None:
-        """`window` is (rows, columns) in patches, and `blocks` count from 1."""
-        self.patch_size = patch_size_of(name)
-        size = [side * self.patch_size for side in window]
-        network = create_timm_model(name, "MODEL.GOOD_PARTS.BACKBONE", depth=max(blocks), **_fixed(size))
-        start = partial(_first_blocks, name, pretrained, size, list(network.state_dict())) if pretrained else None
-        super().__init__(network.requires_grad_(False), start)
-        self.blocks, self.width = [block - 1 for block in blocks], network.embed_dim * len(blocks)
-        for buffer, key in (("mean", "mean"), ("deviation", "std")):
-            self.register_buffer(buffer, 255 * torch.tensor(network.pretrained_cfg[key]), persistent=False)
-
-    def forward(self, window: Tensor) -> Tensor:
-        image = ((window - self.mean) / self.deviation).permute(2, 0, 1)[None]
-        outputs = self.network.forward_intermediates(  # type: ignore[operator]
-            image, indices=self.blocks, intermediates_only=True, output_fmt="NLC"
-        )
-        width = self.width // len(outputs)
-        return torch.cat([F.layer_norm(output[0].float(), (width,)) for output in outputs], 1)
-
-
-@cache
-def patch_size_of(name: str) -> int:
-    with torch.random.fork_rng(devices=[]):
-        network = create_timm_model(name, "MODEL.GOOD_PARTS.BACKBONE", depth=1)
-    require(hasattr(network, "patch_embed") and hasattr(network, "embed_dim"), f"{name} is no vision transformer")
-    return network.patch_embed.patch_size[0]
-
-
-def _fixed(size: list[int]) -> dict[str, Any]:
-    """timm then fits the position embedding to the size once, as it loads the weights."""
-    return {"img_size": size, "dynamic_img_size": False}
-
-
-def _first_blocks(name: str, source: str, size: list[int], wanted: Sequence[str]) -> dict[str, Tensor]:
-    state = timm_weights(name, source, SETTING, **_fixed(size))
-    return {key: value for key, value in state.items() if key in wanted}
 
 
 def squared_distances(first: Tensor, second: Tensor) -> Tensor:
@@ -90,11 +42,11 @@ class GoodParts(nn.Module):
     @classmethod
     def from_config(cls, cfg: CfgNode, window: Sequence[int], with_probes: bool) -> "GoodParts":
         settings = cfg.MODEL.GOOD_PARTS
-        features = PatchFeatures(settings.BACKBONE, settings.BLOCKS, window, settings.PRETRAINED)
+        features = PatchFeatures(settings, SETTINGS, window)
         return cls(features, window, settings.CENTRES, with_probes)
 
     def forward(self, window: Tensor) -> dict[str, Tensor]:
-        return self.maps(self.features(window))
+        return self.maps(self.features(window[None])[0])
 
     def maps(self, patches: Tensor, own_fold: int | None = None) -> dict[str, Tensor]:
         """For a training image, `own_fold` is left out, so that it scores as an unseen one would."""

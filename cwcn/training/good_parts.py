@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from ..core.console import progress_bar
 from ..core.engine.models import seeded
+from ..core.engine.patch_features import patch_size_of
 from ..core.errors import UserError
 from ..core.io.threads import map_ahead
 from ..core.policy import Outputs
@@ -21,7 +22,7 @@ from ..core.runtime.hardware import autocast, keep_freed_memory
 from ..data.records import Record
 from ..deploy.evidence import Evidence
 from ..deploy.patch_grid import PatchGrid, cover
-from ..modeling.good_parts import FOLDS, GoodParts, patch_size_of
+from ..modeling.good_parts import FOLDS, SETTINGS, GoodParts
 from ..modeling.good_parts_fitting import deal_folds, group_photographs, k_means, train_probe
 
 FEWEST_GOOD_IMAGES = 10
@@ -38,7 +39,7 @@ def distinct_good_parts(records: Sequence[Record]) -> list[Record]:
 
 def choose_grid(cfg: CfgNode, good: Sequence[Record]) -> PatchGrid:
     sizes, settings = [(record.facts.height, record.facts.width) for record in good], cfg.MODEL.GOOD_PARTS
-    return PatchGrid.for_sizes(sizes, settings.PATCHES, patch_size_of(settings.BACKBONE))
+    return PatchGrid.for_sizes(sizes, settings.PATCHES, patch_size_of(settings.BACKBONE, SETTINGS))
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class GoodPartsFit:
                 raise pixels
             windows = (torch.from_numpy(window).to(device) for window in self.grid.windows(pixels, white_level))
             with self._mixed_precision():
-                features = [self.model.features(window).half() for window in windows]
+                features = [self.model.features(window[None])[0].half() for window in windows]
             yield torch.stack(features)
 
     def _sample(self, good: Sequence[Record]) -> tuple[list[Tensor], Tensor, list[Tensor]]:

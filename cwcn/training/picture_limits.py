@@ -21,15 +21,14 @@ _MOST_PAINTED = 0.3  # of an image
 def fit_picture_limits(cfg: CfgNode, records: Sequence[Record], detector: Detector | None) -> PictureLimits:
     """With a detector, the limits also cover how the pictures look to it."""
     white_level, scale, measured = cfg.INPUT.WHITE_LEVEL, cfg.INPUT.SCALE, []
-    has_good_parts = any(not record.boxes for record in records)
     defective, good = ([record for record in records if bool(record.boxes) == kind] for kind in (True, False))
     chosen = spread_evenly(defective, _MOST_MEASURED // 2)
     chosen += spread_evenly(good, _MOST_MEASURED - len(chosen))
 
     def views(record: Record) -> list[np.ndarray]:
-        """A good part is smoother than any picture with a defect. Where none was given, one is made."""
+        """A good part is smoother than any picture with a defect. Where few were given, more are made."""
         pixels = record.pixels()
-        return [pixels, *([] if has_good_parts else _without_defects(pixels, record))]
+        return [pixels, *([] if len(good) >= len(defective) else _without_defects(pixels, record))]
 
     for record in chosen:
         own, *others = (measure(view, white_level, scale) for view in views(record))

@@ -160,9 +160,8 @@ def without_accidents(pictures: Sequence[Picture], limits: PictureLimits | None 
     faults = list(map((limits or PictureLimits()).fault, pictures))
     enough = min(max(_FEWEST_ALIKE, _STRAY_SHARE * len(faults)), len(faults) / 2)
     accidents = {fault for fault, count in Counter(faults).items() if fault and count < enough}
-    return [picture for picture, fault in zip(pictures, faults, strict=True) if fault not in accidents] or list(
-        pictures
-    )
+    kept = [picture for picture, fault in zip(pictures, faults, strict=True) if fault not in accidents]
+    return kept or list(pictures)
 
 
 def fit_limits(known: Sequence[Measures]) -> PictureLimits:

@@ -66,6 +66,11 @@ TOY_QUALITY = TOY_STEPS | {
     "QUALITY.FROZEN": (),
     "SOLVER.BACKBONE_LR_FACTOR": 1.0,
 }
+TOY_PATCHES = {
+    "MODEL.DEVICE": "cpu",
+    "QUALITY.PATCHES.BLOCKS": (2,),  # of the default features
+    "QUALITY.NETWORK.SIZE": 112,
+}
 
 
 def words(settings):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .workflows.benchmark import benchmark as benchmark
     from .workflows.evaluate import evaluate as evaluate
     from .workflows.export import export as export
+    from .workflows.mark_good import mark_good as mark_good
     from .workflows.novelty import check_batches as check_batches
     from .workflows.novelty import load_novelty as load_novelty
     from .workflows.predict import predict as predict
@@ -31,6 +32,7 @@ __all__, __getattr__ = lazy_names(
         ".workflows.benchmark": ["benchmark"],
         ".workflows.evaluate": ["evaluate"],
         ".workflows.export": ["export"],
+        ".workflows.mark_good": ["mark_good"],
         ".workflows.novelty": ["check_batches", "load_novelty"],
         ".workflows.predict": ["predict"],
         ".workflows.serve": ["serve"],

@@ -70,6 +70,12 @@ def _adapt(options: Options) -> None:
         print(text_table(["Method", "Balanced accuracy", "Accuracy"], rows))
 
 
+def _mark_good(options: Options) -> None:
+    from .workflows.mark_good import mark_good
+
+    _tell(mark_good(options.run, options.classes, **named(options, "out", "overwrite")))
+
+
 def _evaluate(options: Options) -> None:
     from cwcn.station.comparison import COMPARISON, describe_comparison
 
@@ -142,6 +148,11 @@ def build_commands() -> Commands:
     command.add_argument("--val", metavar="DIR", help=val_help)
     add_training_options(command)
 
+    command = commands.add("mark-good", _mark_good, "say which classes get the verdict OK, with no training")
+    command.add_argument("run", metavar="RUN")
+    command.add_argument("classes", nargs="+", metavar="CLASS", help="all the good classes")
+    add_output(command, "RUN", "the new run folder")
+
     command = commands.add("evaluate", _evaluate, "score a model on class folders")
     command.add_argument("model", metavar="MODEL", help="a run folder or an exported .onnx file")
     command.add_argument("data", metavar="DIR")
@@ -196,7 +207,7 @@ def build_commands() -> Commands:
     command.add_argument("--seeds", "--seed", type=whole_number(0), nargs="+", default=[0, 1, 2], metavar="N")
     command.add_argument("--shots", type=whole_number(1), nargs="+", default=[5, 10, 15, 20], metavar="K")
     command.add_argument("--adapt-shots", type=whole_number(1), nargs="+", default=[1, 2, 3, 4, 5], metavar="K")
-    command.add_argument("--recipe", default="default", choices=("default", "paper"))
+    command.add_argument("--recipe", default="default", choices=("default", "fast", "paper"))
     command.add_argument("--resume", action="store_true", help="accepted for uniformity: a benchmark always goes on")
     add_overrides(command)
     return commands

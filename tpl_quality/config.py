@@ -2,14 +2,12 @@
 
 from detectron2.config import CfgNode
 
-from cwcn.core.engine.config import Overrides, Request, read_request, recipe_path
+from cwcn.core.engine.patch_features import BLOCKS_LIMIT, patch_feature_config
 from cwcn.core.engine.trainer_config import TRAINER_LIMITS, add_trainer_config
-from cwcn.core.errors import require
-from cwcn.core.io.files import PathLike
 from cwcn.core.limits import SHARE, TEXT, above, below, list_of, number, one_of, whole, zero_or
 
 from . import modeling  # noqa: F401  # registers the backbone and the classifier
-from .deploy.grader import SETTING_LIMITS, TASK
+from .deploy.grader import SETTING_LIMITS
 
 
 def add_quality_config(cfg: CfgNode) -> None:
@@ -22,16 +20,26 @@ def add_quality_config(cfg: CfgNode) -> None:
     # The classes whose verdict is OK, in any letter case. All others are NG.
     quality.GOOD_CLASSES = ("good", "ok", "pass", "normal")
     quality.REVIEW_BELOW = 0.6  # a less confident image is REVIEW
+    # What it must be confident of: its "class", or only its "verdict", which adds up the good or the bad classes.
+    quality.REVIEW_BY = "class"
 
+    # PatchClassifier, the default recipe's network.
+    patches = quality.PATCHES = patch_feature_config()  # BACKBONE, PRETRAINED and BLOCKS
+    patches.HEADS = 8  # they are averaged, and each trains without its own share of the images
+    patches.WIDTH = 16  # of a head's hidden layer
+    patches.SCORES = 8  # that a head gives each patch
+    patches.TOP_SHARES = (0.01, 0.1)  # each score is averaged over these shares of the patches: its highest
+
+    # QualityClassifier, the convolutional network of the other recipes. SIZE is for both.
     network = quality.NETWORK = CfgNode()
     network.BACKBONE = "resnet18.tv_in1k"  # a timm name
     network.PRETRAINED = "auto"  # "auto" (from the hub), a weights file, or "" for random weights
     network.STAGES = (4,)  # the stages that are pooled, from 1 (stride 4) to 4 (stride 32)
     network.SPP_LEVELS = (4, 2, 1)
     network.POOLING = ("avg",)  # avg, max or both
-    network.WIDTH = 512
+    network.WIDTH = 512  # of the feature processor. 0: there is none
     network.DROPOUT = 0.3
-    network.SIZE = 0  # images are resized to this square. 0: from the images, 128 to 256
+    network.SIZE = 0  # images are resized to this square. 0: from the images, 128 to 280
     quality.FROZEN = ()  # backbone parameters with any of these in their names do not learn
 
     quality.CONSISTENCY_WEIGHT = 0.1
@@ -42,6 +50,7 @@ def add_quality_config(cfg: CfgNode) -> None:
     # The share of the logits that comes from a discriminant on the pooled features, and not from the trained head.
     quality.DISCRIMINANT_SHARE = 0.0
     quality.AUGMENT = CfgNode({"FLIP": True, "ZOOM": 0.15, "LIGHT": 0.25})
+    quality.AUGMENT.FLIP_UP_TO = 0  # a class with more images than this in a geometry is not flipped there. 0: any
 
     # The images that a run folder carries, for each class.
     sample = quality.SAMPLE = CfgNode()
@@ -59,6 +68,7 @@ def add_quality_config(cfg: CfgNode) -> None:
 
     add = quality.ADD_CLASS = CfgNode()
     add.REHEARSE = 0  # images of each old class. -1: as many as the new class has; 0: all that the run carries
+    add.TWO_STAGES = False  # first the new head alone, and then everything at SECOND_LR
     add.HEAD_SHARE = 0.5  # the share of the run in which only the new head learns, at SOLVER.BASE_LR
     add.SECOND_LR = 5e-5
 
@@ -79,10 +89,16 @@ QUALITY_LIMITS = TRAINER_LIMITS | {
     "QUALITY.NUM_CLASSES": whole(0),
     "QUALITY.NUM_GEOMETRIES": whole(1),
     "QUALITY.REVIEW_BELOW": SETTING_LIMITS["review_below"],
+    "QUALITY.REVIEW_BY": SETTING_LIMITS["review_by"],
+    "QUALITY.PATCHES.BLOCKS": BLOCKS_LIMIT,
+    "QUALITY.PATCHES.HEADS": whole(2, 64),
+    "QUALITY.PATCHES.WIDTH": whole(1, 1024),
+    "QUALITY.PATCHES.SCORES": whole(1, 256),
+    "QUALITY.PATCHES.TOP_SHARES": list_of(above(0, 1), 1),
     "QUALITY.NETWORK.STAGES": list_of(whole(1, 4), 1),
     "QUALITY.NETWORK.SPP_LEVELS": list_of(whole(1, 16), 1),
     "QUALITY.NETWORK.POOLING": list_of(one_of("avg", "max"), 1),
-    "QUALITY.NETWORK.WIDTH": whole(1, 16384),
+    "QUALITY.NETWORK.WIDTH": whole(0, 16384),
     "QUALITY.NETWORK.DROPOUT": below(1),
     "QUALITY.NETWORK.SIZE": zero_or(SETTING_LIMITS["size"]),
     "QUALITY.FROZEN": list_of(TEXT),
@@ -92,6 +108,7 @@ QUALITY_LIMITS = TRAINER_LIMITS | {
     "QUALITY.DISCRIMINANT_SHARE": SHARE,
     "QUALITY.AUGMENT.ZOOM": number(0, 8),
     "QUALITY.AUGMENT.LIGHT": number(0, 8),
+    "QUALITY.AUGMENT.FLIP_UP_TO": whole(0),
     "QUALITY.SAMPLE.REHEARSAL": whole(1),
     "QUALITY.SAMPLE.CALIBRATION": whole(0),
     "QUALITY.SAMPLE.CALIBRATION_SHARE": below(1),
@@ -106,12 +123,3 @@ QUALITY_LIMITS = TRAINER_LIMITS | {
     "QUALITY.ADAPT.LAMBDA": number(0),
     "QUALITY.ADAPT.TARGET_WEIGHT": number(0),
 }
-
-
-def quality_request(recipe: PathLike, overrides: Overrides = None, workflow: str | None = None) -> Request:
-    """`recipe` is a YAML file, or the name of one of the `workflow`'s shipped recipes."""
-    path = recipe_path(TASK, recipe, "" if workflow in (None, "train") else str(workflow))
-    request = read_request(add_quality_config, QUALITY_LIMITS, path, overrides)
-    stated = request.cfg.QUALITY.WORKFLOW
-    require(workflow in (None, stated), f"the recipe {recipe} is for {stated}, not for {workflow}")
-    return request

@@ -37,7 +37,7 @@ class GraderInspector(Inspector[Grade]):
         return self.grader.heat_map(pixels, result.label) if self.grader.can_explain else None
 
     def standard(self) -> dict[str, Any]:
-        names = ("classes", "good_classes", "review_below", "usual_distance", "calibrated")
+        names = ("classes", "good_classes", "review_below", "review_by", "usual_distance", "calibrated")
         return {name: getattr(self.settings, name) for name in names}
 
     def is_good_class(self, label: str) -> bool:

@@ -3,13 +3,5 @@ _BASE_: default.yaml
 QUALITY:
   WORKFLOW: add_class
   SAMPLE: {ALWAYS_TRAIN: 20}
-  # With 20 images the second stage mostly memorises them, so the default stops after the first.
-  ADD_CLASS: {REHEARSE: 0, HEAD_SHARE: 1.0, SECOND_LR: 0.00001}
-  DISCRIMINANT_SHARE: 1.0
-  RARE_CLASS_BOOST: 0.15
 SOLVER:
-  LR_SCHEDULER_NAME: WarmupMultiStepLR
-  STEPS: []
-  WARMUP_ITERS: 0
-  EPOCHS: 2.0
-  ITER_RANGE: [60, 100]
+  ITER_RANGE: [150, 150]

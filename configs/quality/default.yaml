@@ -1,17 +1,21 @@
+# Small heads judge each patch of a frozen vision transformer, and the highest scores decide.
 _BASE_: _base.yaml
+MODEL:
+  META_ARCHITECTURE: PatchClassifier
+  BACKBONE: {NAME: build_patch_backbone}
+DATALOADER:
+  PAIRS: false
 QUALITY:
-  NETWORK: {BACKBONE: convnext_atto.d2_in1k, STAGES: [3, 4], SPP_LEVELS: [1], POOLING: [avg, max]}
-  FROZEN: [stem, stages_0, conv_dw]
   BALANCED: true
   LABEL_SMOOTHING: 0.1
-  DISCRIMINANT_SHARE: 0.75
-  RARE_CLASS_BOOST: 0.2
+  REVIEW_BY: verdict
+  # Each new view costs a pass through the transformer, so only scarce images get any.
+  AUGMENT: {FLIP: true, FLIP_UP_TO: 50, ZOOM: 0.0, LIGHT: 0.0}
 SOLVER:
+  IMS_PER_BATCH: 24
   LR_SCHEDULER_NAME: WarmupCosineLR
   WARMUP_ITERS: -1  # a tenth of the run
-  BASE_LR: 0.001
-  BACKBONE_LR_FACTOR: 0.3
+  BASE_LR: 0.002
   WEIGHT_DECAY: 0.05
-  MAX_GRADIENT_NORM: 5.0
-  EPOCHS: 5.0
-  ITER_RANGE: [150, 800]
+  EPOCHS: 9.0
+  ITER_RANGE: [150, 600]

@@ -9,7 +9,7 @@ from cwcn.core.engine.backbones import published_weights
 from cwcn.core.engine.solver import build_schedule
 from cwcn.core.runs.weights import load_whole, read_weights
 from tests.helpers import ROOT, save_text
-from tpl_quality.config import quality_request
+from tpl_quality.recipes import quality_request
 
 
 def detection(recipe="default", overrides=None):

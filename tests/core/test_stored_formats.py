@@ -1,6 +1,7 @@
 """What earlier releases stored opens, whole, in this one."""
 
 import json
+import shutil
 
 import pytest
 
@@ -27,3 +28,7 @@ def test_stored_runs_of_format_1_can_be_built_on(chips, parts, tmp_path):
     assert 0 < tpl_quality.check_batches(stored / "quality/run", parts / "new")[0]["p_value"] <= 1
     added = tpl_quality.add_class(stored / "quality/run", parts / "new", out=tmp_path / "b", overrides=TOY_STEPS)
     assert added.classes == ["good", "minor_damaged", "damaged"]
+    for name in ("good", "minor_damaged"):
+        shutil.copytree(parts / "cube/train" / name, tmp_path / "shots" / name)
+    adapted = tpl_quality.adapt(stored / "quality/run", tmp_path / "shots", out=tmp_path / "c", overrides=TOY_STEPS)
+    assert tpl_quality.load(adapted.folder).predict(stored / "quality/synthetic.png").label in adapted.classes

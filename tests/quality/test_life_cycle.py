@@ -61,6 +61,27 @@ def test_the_first_stage_changes_only_the_head(quality_run, parts, tmp_path):
     }
 
 
+def test_the_second_stage_trains_everything_at_its_own_rate(quality_run, parts, tmp_path):
+    settings = TOY_STEPS | {"QUALITY.ADD_CLASS.HEAD_SHARE": 0.75}  # so its one step is the first of a new Adam
+    run = tpl_quality.add_class(quality_run.folder, parts / "new", out=tmp_path, recipe="paper", overrides=settings)
+    before, after = (load_file(each.folder / "model.safetensors") for each in (quality_run, run))
+    for name in ("backbone.network.layer4.0.conv1.weight", "processor.1.weight"):
+        assert (after[name] - before[name]).abs().max().item() == pytest.approx(5e-5, rel=0.05)
+
+
+def test_the_papers_two_stages_learn_a_class_by_gradients_alone(quality_run, parts, tmp_path):
+    options = {"recipe": "paper", "val": parts / "hemisphere/test", "overrides": {"SOLVER.BASE_LR": 0.01}}
+    run = tpl_quality.add_class(quality_run.folder, parts / "new", out=tmp_path, **options)
+    weights = load_file(run.folder / "model.safetensors")
+    assert not weights["readout"].any() and not weights["offsets"].any()
+    assert min(run.metrics["recall"].values()) >= 70
+
+
+def test_the_papers_novelty_test_is_fitted_on_every_training_image(parts, tmp_path):
+    run = tpl_quality.train(parts / "known", out=tmp_path, overrides=TOY_QUALITY | {"QUALITY.SAMPLE.REHEARSAL": 10})
+    assert len(load_file(run.file("novelty.safetensors"))["z"]) == 120 - len(unpack(run.file("calibration.zip")))
+
+
 def test_adapting_helps_the_target_and_keeps_the_source(extended, parts, tmp_path):
     run = tpl_quality.adapt(
         extended.folder, parts / "cube/train", val=parts / "cube/test", out=tmp_path, overrides={"SOLVER.MAX_ITER": 80}
@@ -171,7 +192,9 @@ def test_one_image_a_class_trains_and_is_marked_uncalibrated(tmp_path):
     data = write_parts(tmp_path / "data", "cube", {"good": 1, "damaged": 1}, 0, 64)
     run = tpl_quality.train(data, out=tmp_path / "run", overrides=TOY_QUALITY)
     assert not run.manifest["model"]["calibrated"]
-    assert not tpl_quality.check_batches(run.folder, data / "good")[0]["rate_promised"]
+    result = tpl_quality.check_batches(run.folder, write_parts(tmp_path / "other", "cube", {"good": 20}, 1, 64))[0]
+    assert (result["answer"], result["is_new"], result["rate_promised"]) == ("cannot tell", False, False)
+    assert "1 of good where it takes" in result["caveat"]
 
 
 def test_the_papers_network_trains_and_exports(parts, tmp_path):

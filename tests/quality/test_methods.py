@@ -116,10 +116,11 @@ def test_the_default_test_holds_its_rate_and_has_power(size, lot_effect):
     assert new >= (0.99 if size >= 20 else 0.5)
 
 
-@pytest.mark.parametrize("count", [1, 6])
-def test_with_too_few_images_it_says_so(count):
+@pytest.mark.parametrize("count", [1, 6, 30])
+def test_with_too_few_images_it_says_so_and_calls_nothing_new(count):
     world = World(0)
-    assert "too few images" in world.fit(count)(world.draw(np.zeros(20, int))).caveat
+    outcome = world.fit(count)(world.draw(np.full(20, 3)))
+    assert "too few images" in outcome.caveat and not outcome.is_new
     assert not world.fit(40)(world.draw(np.zeros(20, int))).caveat
 
 

@@ -1,6 +1,7 @@
 """Reading one folder a class."""
 
 import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,11 @@ class Example:
     facts: ImageFacts
     content: bytes | None = field(default=None, repr=False)  # for an image that has no file of its own
     domain: int = 0  # counts up with each adaptation
+
+    @property
+    def key(self) -> int:
+        """A number that depends on the original pixels alone."""
+        return zlib.crc32(self.facts.digest.encode())
 
     def pixels(self) -> np.ndarray:
         return decode(self.content or read_bytes(Path(self.name)), self.name)[0]

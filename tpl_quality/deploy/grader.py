@@ -18,13 +18,14 @@ from cwcn.core.io.images import (
     to_rgb,
     white_level_for,
 )
-from cwcn.core.limits import SHARE, SWITCH, TEXT, above, check_limits, list_of, number, whole
+from cwcn.core.limits import SHARE, SWITCH, TEXT, above, check_limits, list_of, number, one_of, whole
 from cwcn.core.novelty.drift_reference import Traits, traits_of
 from cwcn.core.policy import NG, REVIEW, Decision, Networks, decide, require_numbers
 from cwcn.core.runtime.loading import Origin, Predictor
 from cwcn.core.runtime.picture_check import Picture, PictureLimits, measure
 
 TASK = "quality"
+NO_HEAT_MAPS = "a convolutional network's heat maps need the run folder, not an exported file"
 
 SETTING_LIMITS = {
     "classes": list_of(TEXT, 2),
@@ -32,6 +33,8 @@ SETTING_LIMITS = {
     "white_level": WHITE_LEVEL_LIMIT,
     "good_classes": list_of(TEXT),
     "review_below": SHARE,
+    "review_by": one_of("class", "verdict"),
+    "gives_heat": SWITCH,
     "temperature": number(0.01, 100),
     "usual_distance": above(0),
     "calibrated": SWITCH,
@@ -47,6 +50,8 @@ class GraderSettings:
     white_level: WhiteLevel
     good_classes: list[str]
     review_below: float
+    review_by: str = "class"  # what the confidence must be in
+    gives_heat: bool = False  # whether the network has the output "heat"
     temperature: float = 1.0
     usual_distance: float = 1e30  # an image farther than this from every class is unusual
     calibrated: bool = False
@@ -61,6 +66,13 @@ class GraderSettings:
     @cached_property
     def picture_limits(self) -> PictureLimits:
         return PictureLimits(**self.picture)
+
+    def certainty(self, probabilities: np.ndarray) -> float:
+        """What `review_below` applies to. Doubt between two bad classes, or two good ones, changes no verdict."""
+        if self.review_by == "class" or len(self.good_classes) in (0, len(self.classes)):
+            return float(probabilities.max())
+        is_good = np.isin(self.classes, self.good_classes)
+        return float(probabilities[is_good == is_good[probabilities.argmax()]].sum())
 
     def prepare(self, pixels: np.ndarray, name: object) -> np.ndarray:
         return to_rgb(resize(pixels, self.size, self.size), white_level_for(pixels, self.white_level, name))
@@ -93,7 +105,10 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 
 class Grader(Predictor[GraderSettings, Grade]):
-    """Its network maps images (N, S, S, 3) to "logits" (N, K), and to "distances" (N,) from the nearest class."""
+    """Its network maps images (N, S, S, 3) to "logits" (N, K), and to "distances" (N,) from the nearest class.
+
+    Heat maps come from its output "heat" (N, K, rows, columns), or else from `explain`, which needs gradients.
+    """
 
     def __init__(
         self,
@@ -103,7 +118,7 @@ class Grader(Predictor[GraderSettings, Grade]):
         explain: Callable[[np.ndarray, int], np.ndarray] | None = None,
     ) -> None:
         super().__init__(networks, settings, origin)
-        self._explain = explain
+        self._explain = self._heat_of_patches if settings.gives_heat else explain
 
     def predict_pixels(self, pixels: np.ndarray, name: object) -> Grade:
         return self.grades(self.settings.prepare(pixels, name)[None])[0]
@@ -122,12 +137,18 @@ class Grader(Predictor[GraderSettings, Grade]):
             objections.append(Decision(REVIEW, fault))
         if distance > settings.usual_distance:
             objections.append(Decision(REVIEW, "unusual"))
-        if confidence < settings.review_below:
+        if settings.certainty(probabilities) < settings.review_below:
             objections.append(Decision(REVIEW, "low confidence"))
         if not objections and label not in settings.good_classes:  # a class that is in doubt condemns nothing
             objections.append(Decision(NG, ""))
         by_class = dict(zip(settings.classes, probabilities.tolist(), strict=True))
         return Grade(label, confidence, *decide(objections), by_class, picture, float(distance))
+
+    def _heat_of_patches(self, prepared: np.ndarray, label: int) -> np.ndarray:
+        by_class = self.network(prepared[None])["heat"][0]
+        evidence = by_class[label] - by_class.mean(0)
+        heat = (evidence - np.median(evidence)).clip(0)
+        return heat / max(heat.max(), 1e-12)
 
     @property
     def can_explain(self) -> bool:
@@ -135,7 +156,7 @@ class Grader(Predictor[GraderSettings, Grade]):
 
     def heat_map(self, image: ImageLike, label: str | None = None) -> np.ndarray:
         """(H, W) in 0-1, at the image's own size: where the model saw evidence for `label`, or for its own choice."""
-        require(self._explain, "heat maps need the run folder, not an exported file")
+        require(self._explain, NO_HEAT_MAPS)
         assert self._explain is not None
         pixels = read_image(image)
         index = self.settings.classes.index(label or self.predict(pixels).label)

@@ -18,6 +18,8 @@ from ..deploy.grader import Grade, Grader
 
 PICTURES_SHOWN = 12
 CONFIDENCE_BINS = 5
+NOT_TESTED = "Not tested yet: score it with `tpl-quality evaluate`."
+SCORED_ON_CALIBRATION = "The scores are from the run's own calibration images, which are few; test on others."
 
 
 def summarise(metrics: dict[str, Any]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Any timm network with feature maps, as a Detectron2 backbone."""
+"""The graders' backbones: any timm network with feature maps, and a frozen vision transformer."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,9 +11,11 @@ from torch import Tensor, nn
 
 from cwcn.core.engine.backbones import PretrainedBackbone, create_timm_model, timm_weights
 from cwcn.core.engine.gelu import use_fast_gelu
+from cwcn.core.engine.patch_features import PatchFeatures, patch_size_of
 from cwcn.core.errors import require
 
 SETTING = "QUALITY.NETWORK.PRETRAINED"
+PATCH_SETTINGS = "QUALITY.PATCHES"
 NOVELTY_STAGES = (2, 3, 4)
 
 
@@ -46,6 +48,12 @@ def build_timm_stages_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> Backbone
     for name, parameter in backbone.named_parameters():
         parameter.requires_grad_(not any(part in name for part in cfg.QUALITY.FROZEN))
     return backbone
+
+
+@BACKBONE_REGISTRY.register()
+def build_patch_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> Backbone:
+    side = cfg.QUALITY.NETWORK.SIZE // patch_size_of(cfg.QUALITY.PATCHES.BACKBONE, PATCH_SETTINGS)
+    return PatchFeatures(cfg.QUALITY.PATCHES, PATCH_SETTINGS, (side, side))
 
 
 class Normalise(nn.Module):

@@ -1,4 +1,4 @@
-"""The grading network: backbone, spatial pyramid pooling, feature processor and linear classifier."""
+"""The convolutional grading network: backbone, spatial pyramid pooling, feature processor and linear classifier."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,11 +9,11 @@ from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cwcn.core.engine.pairs import IGNORED
 from cwcn.core.errors import require, require_choice
 from cwcn.core.runtime.hardware import full_precision
 
 from .backbone import Normalise
+from .grading import Batch, GradingModel, column
 
 _POOLS: dict[str, Callable[..., Tensor]] = {"avg": F.adaptive_avg_pool2d, "max": F.adaptive_max_pool2d}
 
@@ -29,15 +29,13 @@ def consistency_loss(first: Tensor, second: Tensor) -> Tensor:
 
 
 @META_ARCH_REGISTRY.register()
-class QualityClassifier(nn.Module):
-    """In training mode it maps a batch [views; other views] to losses, and otherwise to logits (N, K)."""
+class QualityClassifier(GradingModel):
+    """It trains on batches [views; other views], and has a centre for each class."""
 
     # Prediction adds a linear read-out of the pooled features to the head's logits. These are set after training.
     head_share: Tensor
     readout: Tensor  # (G * K, P): a class scores by the geometry in which it fits best
     offsets: Tensor  # (G * K,)
-    centres: Tensor  # (K, P) each class's mean pooled features
-    spread: Tensor  # (P,) their deviation within a class
 
     @configurable
     def __init__(
@@ -54,27 +52,21 @@ class QualityClassifier(nn.Module):
         consistency_weight: float,
         label_smoothing: float,
     ) -> None:
-        super().__init__()
-        self.backbone, self.normalise, self.levels, self.pooling = backbone, normalise, levels, pooling
-        self.consistency_weight, self.label_smoothing = consistency_weight, label_smoothing
         channels = sum(shape.channels for shape in backbone.output_shape().values())
         pooled = channels * len(pooling) * sum(level**2 for level in levels)
+        super().__init__(classes, pooled, label_smoothing)
+        self.backbone, self.normalise, self.levels, self.pooling = backbone, normalise, levels, pooling
+        self.consistency_weight, self.z_width = consistency_weight, width or pooled
         # Stages and poolings differ widely in scale, so a mix of them is standardised first.
         mixed = len(pooling) * len(backbone.output_shape()) > 1
-        self.processor = nn.Sequential(
-            nn.BatchNorm1d(pooled) if mixed else nn.Identity(),
-            nn.Linear(pooled, width),
-            nn.ReLU(),
-            nn.Dropout(dropout),
-            nn.BatchNorm1d(width),
-        )
-        self.head = nn.Linear(width, classes)
-        self.features_frozen, self.readout_shape = False, (geometries, classes)
+        self.processor = nn.Sequential(nn.BatchNorm1d(pooled) if mixed else nn.Identity())
+        if width:
+            self.processor.extend([nn.Linear(pooled, width), nn.ReLU(), nn.Dropout(dropout), nn.BatchNorm1d(width)])
+        self.head = nn.Linear(self.z_width, classes)
+        self.readout_shape = (geometries, classes)
         self.register_buffer("head_share", torch.ones(()))
         self.register_buffer("readout", torch.zeros(geometries * classes, pooled))
         self.register_buffer("offsets", torch.zeros(geometries * classes))
-        self.register_buffer("centres", torch.zeros(classes, pooled))
-        self.register_buffer("spread", torch.ones(pooled))
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
@@ -107,39 +99,27 @@ class QualityClassifier(nn.Module):
         return torch.cat([pyramid_pool(each.float(), self.levels, self.pooling) for each in maps], 1)
 
     def embed(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The pooled features (N, P) and z (N, width) of images (N, H, W, 3)."""
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.features_frozen):
             pooled = self.pool(list(self.backbone(self.normalise(images)).values()))
             with full_precision(pooled):
                 return pooled, self.processor(pooled)
 
-    def embed_batch(self, batch: list[dict[str, Any]]) -> tuple[Tensor, Tensor]:
-        """z and the labels."""
-        z = self.embed(torch.stack([sample["image"] for sample in batch]))[1]
-        return z, torch.tensor([sample["label"] for sample in batch], device=z.device)
-
-    def class_loss(self, z: Tensor, labels: Tensor) -> Tensor:
-        """The mean over the labelled rows; 0 where there is none."""
-        options: dict[str, Any] = {"ignore_index": IGNORED, "reduction": "sum", "label_smoothing": self.label_smoothing}
-        return F.cross_entropy(self.head(z).float(), labels, **options) / (labels >= 0).sum().clamp(min=1)
+    def class_loss(self, z: Tensor, batch: Batch) -> Tensor:
+        return self.cross_entropy(self.head(z), column(batch, "label", z))
 
     def logits(self, pooled: Tensor, z: Tensor) -> Tensor:
         by_geometry = F.linear(pooled, self.readout, self.offsets).view(-1, *self.readout_shape)
         return self.head_share * self.head(z) + by_geometry.amax(1)
 
-    def forward(self, batch: list[dict[str, Any]]) -> Any:
-        if not self.training:
-            return self.logits(*self.embed(torch.stack([sample["image"] for sample in batch])))
-        z, labels = self.embed_batch(batch)
-        losses = {"loss_cls": self.class_loss(z, labels)}
+    def grade(self, images: Tensor) -> dict[str, Tensor]:
+        pooled, z = self.embed(images)
+        return {"logits": self.logits(pooled, z), "distances": self.centre_distances(pooled).min(1).values}
+
+    def losses(self, z: Tensor, batch: Batch) -> dict[str, Tensor]:
+        losses = super().losses(z, batch)
         if self.consistency_weight:
             losses["loss_consistency"] = self.consistency_weight * consistency_loss(*z.chunk(2))
         return losses
-
-    def distance(self, pooled: Tensor) -> Tensor:
-        """(N,): how far each image lies from its nearest class, in mean squared deviations."""
-        squared = ((pooled[:, None] - self.centres) / self.spread).square().mean(2)
-        return squared.min(1).values
 
     def heat_map(self, image: Tensor, label: int) -> Tensor:
         """(H, W) in 0-1: how much each place raised `label` above the other classes (gradient times activation)."""
@@ -155,23 +135,3 @@ class QualityClassifier(nn.Module):
             heat += F.interpolate(evidence, image.shape[:2], mode="bilinear")
         heat = heat[0, 0].relu()
         return heat / heat.max().clamp(min=1e-12)
-
-
-class GradingNetwork(nn.Module):
-    """The interface that prediction and export use: images (N, H, W, 3) to "logits" (N, K) and "distances" (N,)."""
-
-    def __init__(self, model: QualityClassifier) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, images: Tensor) -> dict[str, Tensor]:
-        pooled, z = self.model.embed(images)
-        return {"logits": self.model.logits(pooled, z), "distances": self.model.distance(pooled)}
-
-
-class EmbeddingNetwork(GradingNetwork):
-    """Images to their "pooled" features (N, P) and "z" (N, width)."""
-
-    def forward(self, images: Tensor) -> dict[str, Tensor]:
-        pooled, z = self.model.embed(images)
-        return {"pooled": pooled, "z": z}

@@ -1,14 +1,13 @@
 """Few-shot domain-adversarial training."""
 
 import math
-from typing import Any
 
 import torch
 from detectron2.utils.events import get_event_storage
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .classifier import QualityClassifier
+from .grading import Batch, GradingModel
 
 
 def reverse_gradient(x: Tensor, strength: float) -> Tensor:
@@ -27,14 +26,14 @@ class DomainAdversary(nn.Module):
     Lambda acts once, in the reversal, so the domain head itself always learns at full strength.
     """
 
-    def __init__(self, classifier: QualityClassifier, strength: float, target_weight: float, steps: int) -> None:
+    def __init__(self, classifier: GradingModel, strength: float, target_weight: float, steps: int) -> None:
         super().__init__()
         self.classifier, self.strength, self.target_weight, self.steps = classifier, strength, target_weight, steps
-        self.domain_head = nn.Sequential(nn.Linear(classifier.head.in_features, 256), nn.ReLU(), nn.Linear(256, 2))
+        self.domain_head = nn.Sequential(nn.Linear(classifier.z_width, 256), nn.ReLU(), nn.Linear(256, 2))
 
-    def forward(self, batch: list[dict[str, Any]]) -> dict[str, Tensor]:
-        z, labels = self.classifier.embed_batch(batch)
-        source, target = map(self.classifier.class_loss, z.chunk(2), labels.chunk(2))
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        z, half = self.classifier.embed_batch(batch), len(batch) // 2
+        source, target = map(self.classifier.class_loss, z.chunk(2), (batch[:half], batch[half:]))
         domains = (2 * torch.arange(len(z), device=z.device) >= len(z)).long()
         guesses = self.domain_head(reverse_gradient(z, self.strength * ramp(get_event_storage().iter / self.steps)))
         return {

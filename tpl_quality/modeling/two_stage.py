@@ -2,13 +2,13 @@
 
 from detectron2.engine import HookBase
 
-from .classifier import QualityClassifier
+from .grading import GradingModel
 
 
 class TwoStages(HookBase):
     """First only the new head learns. From step `boundary` everything does, at `second_rate`, with a new optimiser."""
 
-    def __init__(self, model: QualityClassifier, boundary: int, second_rate: float) -> None:
+    def __init__(self, model: GradingModel, boundary: int, second_rate: float) -> None:
         self.model, self.boundary, self.second_rate = model, boundary, second_rate
 
     def before_step(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 from detectron2.config import CfgNode
+from torch import nn
 
 from cwcn.core.engine.backbones import load_pretrained
 from cwcn.core.engine.models import seeded
@@ -20,6 +21,8 @@ from ..data.folders import Example
 from ..deploy.batches import run_network
 from ..deploy.grader import GraderSettings
 from ..modeling.backbone import FrozenFeatures
+from ..modeling.grading import GradingModel
+from ..modeling.patch_classifier import PatchClassifier, PooledPatches
 
 FROZEN_WEIGHTS, REFERENCE = "frozen.safetensors", "novelty.safetensors"
 MOST_A_CLASS = 400
@@ -28,18 +31,13 @@ MOST_A_CLASS = 400
 class NoveltyReference:
     """The frozen network, and its features of the known images. `keys` holds each one's (domain, class index)."""
 
-    def __init__(self, cfg: CfgNode, frozen: FrozenFeatures, arrays: dict[str, np.ndarray]) -> None:
+    def __init__(self, cfg: CfgNode, frozen: nn.Module, arrays: dict[str, np.ndarray]) -> None:
         self.cfg, self.frozen, self.arrays = cfg, frozen, arrays
         self.network = TorchNetwork(frozen)
 
     @classmethod
-    def open(cls, cfg: CfgNode, source: Run | None) -> "NoveltyReference":
-        with seeded(cfg.SEED):
-            frozen = FrozenFeatures(cfg, "" if source else cfg.QUALITY.NETWORK.PRETRAINED)
-        if source:
-            load_whole(frozen, read_weights(source.file(FROZEN_WEIGHTS)), source.folder)
-        load_pretrained(frozen)
-        channels_last(frozen.eval().to(cfg.MODEL.DEVICE))
+    def open(cls, cfg: CfgNode, model: GradingModel, source: Run | None) -> "NoveltyReference":
+        frozen = PooledPatches(model.backbone) if isinstance(model, PatchClassifier) else _untrained_copy(cfg, source)
         return cls(cfg, frozen, safetensors.numpy.load_file(source.file(REFERENCE)) if source else {})
 
     def files(
@@ -57,11 +55,23 @@ class NoveltyReference:
         groups = np.unique(arrays["keys"], axis=0, return_inverse=True)[1].reshape(-1)
         arrays |= batch_mean.fit(arrays["features"], groups, self.cfg.QUALITY.NOVELTY.RUN_LENGTH)
         packed = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+        if isinstance(self.frozen, PooledPatches):  # its weights are the model's own
+            return {REFERENCE: packed}
         return {FROZEN_WEIGHTS: serialise(self.frozen.state_dict()), REFERENCE: packed}
 
     def group_names(self, classes: Sequence[str]) -> list[str]:
         keys = np.unique(self.arrays["keys"], axis=0)
         return [classes[label] + (f" (geometry {domain + 1})" if domain else "") for domain, label in keys]
+
+
+def _untrained_copy(cfg: CfgNode, source: Run | None) -> FrozenFeatures:
+    """Of a convolutional network's backbone."""
+    with seeded(cfg.SEED):
+        frozen = FrozenFeatures(cfg, "" if source else cfg.QUALITY.NETWORK.PRETRAINED)
+    if source:
+        load_whole(frozen, read_weights(source.file(FROZEN_WEIGHTS)), source.folder)
+    load_pretrained(frozen)
+    return channels_last(frozen.eval().to(cfg.MODEL.DEVICE))
 
 
 def _runs_of_neighbours(count: int, lot: int) -> np.ndarray:

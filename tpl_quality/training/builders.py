@@ -14,22 +14,23 @@ from cwcn.core.runs.weights import load_whole, read_weights
 from ..data.augment import ViewMapper
 from ..data.folders import Example
 from ..deploy.grader import GraderSettings
-from ..modeling.classifier import QualityClassifier
+from ..modeling.grading import GradingModel
+from ..modeling.patch_classifier import judges_patches
 
-_READOUT, _BY_CLASS = ("readout", "offsets"), ("head.", "centres")
+_SET_AFTER_TRAINING = ("readout", "offsets", "centres")
 
 
-def build_model(cfg: CfgNode, source: Run | None, trains: bool) -> QualityClassifier:
+def build_model(cfg: CfgNode, source: Run | None, trains: bool) -> GradingModel:
     """With the source's weights, but a fresh read-out if it `trains`, and a fresh head if the classes have changed."""
     model = construct_model(cfg)
     if source:
-        afresh: tuple[str, ...] = _READOUT if trains else ()
+        afresh: tuple[str, ...] = _SET_AFTER_TRAINING if trains else ()
         if len(source.classes) != cfg.QUALITY.NUM_CLASSES:
-            afresh += _BY_CLASS
+            afresh += ("head.",)
         fresh = {name: value for name, value in model.state_dict().items() if name.startswith(afresh)}
         load_whole(model, read_weights(source.file(WEIGHTS)) | fresh, source.folder)
     load_pretrained(model)
-    return cast(QualityClassifier, model)
+    return cast(GradingModel, model)
 
 
 def build_loader(
@@ -41,8 +42,14 @@ def build_loader(
 
 
 def grader_settings(cfg: CfgNode, classes: Sequence[str]) -> GraderSettings:
-    good = [str(name).casefold() for name in cfg.QUALITY.GOOD_CLASSES]
-    good_classes = [name for name in classes if name.casefold() in good]
+    quality = cfg.QUALITY
+    good = [str(name).casefold() for name in quality.GOOD_CLASSES]
     return GraderSettings(
-        list(classes), cfg.QUALITY.NETWORK.SIZE, cfg.INPUT.WHITE_LEVEL, good_classes, cfg.QUALITY.REVIEW_BELOW
+        list(classes),
+        quality.NETWORK.SIZE,
+        cfg.INPUT.WHITE_LEVEL,
+        good_classes=[name for name in classes if name.casefold() in good],
+        review_below=quality.REVIEW_BELOW,
+        review_by=quality.REVIEW_BY,
+        gives_heat=judges_patches(cfg),
     )

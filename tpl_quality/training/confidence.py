@@ -11,8 +11,8 @@ from cwcn.core.runtime.torch_network import TorchNetwork
 from ..data.folders import Example, label_indices
 from ..deploy.batches import run_network
 from ..deploy.grader import GraderSettings, softmax
-from ..modeling.classifier import GradingNetwork, QualityClassifier
-from .read_out import Embedded
+from ..modeling.grading import GradingModel, GradingNetwork
+from .embedded import Embedded
 
 LEAST_CALIBRATION_IMAGES = 10
 UNUSUAL_MARGIN = 1.25  # beyond the distance that 99% of the known images stay within
@@ -31,31 +31,36 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float | None:
 
 
 def fit_confidence(
-    model: QualityClassifier,
+    model: GradingModel,
     settings: GraderSettings,
     known: Embedded,
     calibration: Sequence[Example],
     unlabelled: Sequence[Example],
+    as_if_unseen: np.ndarray | None,
 ) -> tuple[GraderSettings, str]:
-    """The settings with their temperature and limit, and why they are uncalibrated, if they are."""
+    """The settings with their temperature and limit, and why they are uncalibrated, if they are.
+
+    `as_if_unseen` holds the known images' logits (N, K) from heads that never trained on them, if there are such.
+    """
     network = TorchNetwork(GradingNetwork(model))
-    distances = model.distance(torch.from_numpy(known.pooled).to(model.spread)).cpu().numpy()
+    distances = model.centre_distances(torch.from_numpy(known.pooled).to(model.spread)).amin(1).cpu().numpy()
     usual = max(_nearly_all(distances), 1.0)
     if unlabelled:  # they are what is usual in their geometry
         usual = max(usual, _nearly_all(run_network(network, settings, unlabelled)["distances"]))
     if len(calibration) < LEAST_CALIBRATION_IMAGES:
         # Trained-on images lie close to their own class's centre, and the fewer they are, the closer.
-        limit = round(usual * (2 + 20 / len(known.examples)), 3)
-        return replace(
-            settings, usual_distance=limit
-        ), f"fewer than {LEAST_CALIBRATION_IMAGES} images could be held out"
-    outputs, labels = run_network(network, settings, calibration), label_indices(calibration, settings.classes)
+        settings = replace(settings, usual_distance=round(usual * (2 + 20 / len(known.examples)), 3))
+        return settings, f"fewer than {LEAST_CALIBRATION_IMAGES} images could be held out"
+    outputs = run_network(network, settings, calibration)
     limit = round(UNUSUAL_MARGIN * max(usual, _nearly_all(outputs["distances"])), 3)
     settings = replace(settings, usual_distance=limit)
+    logits, labels = outputs["logits"], label_indices(calibration, settings.classes)
     if len(set(labels)) < 2:
         return settings, f"the held-out images are all {calibration[0].label}"
-    temperature = fit_temperature(outputs["logits"], labels)
-    if temperature is None or softmax(outputs["logits"] / temperature).max() < settings.review_below:
+    if as_if_unseen is not None:
+        logits, labels = np.concatenate([logits, as_if_unseen]), np.concatenate([labels, known.labels])
+    temperature = fit_temperature(logits, labels)
+    if temperature is None or softmax(logits / temperature).max() < settings.review_below:
         return settings, f"the {len(labels)} held-out images are too few, or too often wrong, to show when it is right"
     return replace(settings, temperature=temperature, calibrated=True), ""
 

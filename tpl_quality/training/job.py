@@ -1,9 +1,11 @@
 """What train, add-class and adapt share, as the one training job sees it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from detectron2.config import CfgNode
 from detectron2.engine import HookBase
 
@@ -14,9 +16,11 @@ from cwcn.core.engine.models import load_run_config
 from cwcn.core.engine.pairs import PairingRule, PairLoader
 from cwcn.core.engine.trainer_config import derive_trainer_settings
 from cwcn.core.errors import require
+from cwcn.core.grouping import group_indices
 from cwcn.core.io.images import white_level_for
 from cwcn.core.reporting.report import REPORT, Report
 from cwcn.core.runs.folder import Run, refuse_shared_images
+from cwcn.core.runtime.hardware import autocast
 from cwcn.core.runtime.picture_check import fit_limits, without_accidents
 
 from ..config import add_quality_config
@@ -25,22 +29,33 @@ from ..data.pairing import make_epoch, same_image
 from ..data.sample import CALIBRATION, REHEARSAL, bounded, hold_out, pack, without
 from ..deploy.batches import prepare_all
 from ..deploy.grader import TASK, Grader, picture_of
-from ..evaluation.assessment import Assessment, recall_table
+from ..evaluation.assessment import NOT_TESTED, SCORED_ON_CALIBRATION, Assessment, recall_table
 from ..loading import GRADER
 from ..modeling.classifier import QualityClassifier
+from ..modeling.grading import GradingModel
+from ..modeling.patch_classifier import PatchClassifier, judges_patches
+from ..modeling.patch_memory import remembering_patches
 from ..networks import build_grader
 from ..novelty.known_images import FROZEN_WEIGHTS, REFERENCE, NoveltyReference
 from .builders import build_loader, build_model, grader_settings
 from .confidence import fit_confidence
 from .drift_reference import reference_of_grader
-from .read_out import Embedded, set_class_centres, set_read_out
+from .embedded import Embedded, set_centres
+from .patch_fitting import set_offsets, set_origin
+from .read_out import set_read_out
 
 _INHERITED = (
-    *(f"QUALITY.{key}" for key in ("NETWORK.", "NOVELTY.", "NUM_GEOMETRIES", "GOOD_CLASSES", "REVIEW_BELOW")),
+    *(
+        f"QUALITY.{key}"
+        for key in ("NETWORK.", "PATCHES.", "NOVELTY.", "NUM_GEOMETRIES", "GOOD_CLASSES", "REVIEW_BELOW")
+    ),
+    "QUALITY.REVIEW_BY",
+    "MODEL.META_ARCHITECTURE",
     "MODEL.BACKBONE.NAME",
     "MODEL.PIXEL_",
     "INPUT.WHITE_LEVEL",
 )
+_MOST_EMBEDDED = 1000  # of a class, after training; the paper's novelty test takes every image
 
 
 @dataclass(frozen=True)
@@ -53,6 +68,7 @@ class Images:
     fresh: list[Example]  # the labelled images that this step was given, which join the novelty test
     val: list[Example] | None
     partners: list[Example] = field(default_factory=list)  # those that occur only on side B
+    reads_out_trained_only: bool = False  # a baseline must learn nothing from the other kept images
 
     @property
     def paired(self) -> list[Example]:
@@ -78,9 +94,9 @@ def split_calibration(
     return without(examples, held), held
 
 
-class GraderJob(TrainingJob[QualityClassifier, Grader]):
+class GraderJob(TrainingJob[GradingModel, Grader]):
     kind = GRADER
-    files = (REHEARSAL, CALIBRATION, FROZEN_WEIGHTS, REFERENCE)
+    reference: NoveltyReference  # set with the model
 
     def __init__(self, request: Request, cfg: CfgNode, source: Run | None, classes: list[str], images: Images) -> None:
         cfg.QUALITY.NUM_CLASSES = len(classes)
@@ -90,6 +106,7 @@ class GraderJob(TrainingJob[QualityClassifier, Grader]):
         if self.trains:
             cfg.QUALITY.NUM_GEOMETRIES = len({example.domain for example in self.rehearsal})
         super().__init__(request, cfg, source)
+        self.files = [REHEARSAL, CALIBRATION, REFERENCE] + ([] if judges_patches(cfg) else [FROZEN_WEIGHTS])
         self.classes, self.images, self.settings = classes, images, grader_settings(cfg, classes)
 
         seen, val = [*images.paired, *images.calibration], images.val or []
@@ -101,38 +118,51 @@ class GraderJob(TrainingJob[QualityClassifier, Grader]):
         for example in [*seen, *val]:
             if example.facts.may_exceed(cfg.INPUT.WHITE_LEVEL):  # better now than after the training
                 white_level_for(example.pixels(), cfg.INPUT.WHITE_LEVEL, example.name)
-        self.reference = NoveltyReference.open(cfg, source)
         if not self.settings.good_classes:
             note(f"warning: {self._no_good_class()}")
 
     def _no_good_class(self) -> str:
-        return f"None of {', '.join(self.classes)} counts as good, so no verdict will be OK; set QUALITY.GOOD_CLASSES."
+        advice = "name the good ones afterwards, with `tpl-quality mark-good`"
+        return f"None of {', '.join(self.classes)} counts as good, so no verdict will be OK; {advice}."
+
+    def run(self, resume: bool = False, overwrite: bool = False) -> Run:
+        with remembering_patches():
+            return super().run(resume, overwrite)
+
+    def _as_in_training(self) -> AbstractContextManager[object]:
+        """In that precision, the patch features are known already."""
+        return autocast(self.cfg.MODEL.DEVICE, self.cfg.SOLVER.PRECISION) if judges_patches(self.cfg) else nullcontext()
 
     def partner(self) -> PairingRule:
         return same_image
 
-    def build_model(self) -> QualityClassifier:
-        return build_model(self.cfg, self.source if self.cfg.MODEL.WEIGHTS else None, self.trains)
+    def build_model(self) -> GradingModel:
+        start = self.source if self.cfg.MODEL.WEIGHTS else None
+        model = build_model(self.cfg, start, self.trains)
+        if isinstance(model, PatchClassifier) and not start:
+            with self._as_in_training():
+                set_origin(model, self.settings, self.images.trained)
+        self.reference = NoveltyReference.open(self.cfg, model, self.source)
+        return model
 
     def build_loader(self) -> PairLoader:
         epoch = make_epoch(self.images.trained, self.cfg.QUALITY.BALANCED)
         return build_loader(self.cfg, self.images.paired, self.classes, epoch, self.partner())
 
-    def finish(self, model: QualityClassifier, hooks: Sequence[HookBase]) -> Finished[Grader]:
-        cfg, counts = self.cfg, class_counts(self.images.paired)
-        known = Embedded.of(model, self.settings, self.rehearsal)
-        set_class_centres(model, known)
-        if self.trains:
-            set_read_out(cfg, model, self.settings, known, counts)
+    def finish(self, model: GradingModel, hooks: Sequence[HookBase]) -> Finished[Grader]:
+        cfg, counts, kept = self.cfg, class_counts(self.images.paired), self.images.kept
+        most = len(kept) if cfg.QUALITY.NOVELTY.METHOD == "paper" else max(_MOST_EMBEDDED, cfg.QUALITY.SAMPLE.REHEARSAL)
         unlabelled = [example for example in self.images.partners if example.label is None]
         unlabelled = bounded(unlabelled, cfg.QUALITY.SAMPLE.REHEARSAL, cfg.SEED)
-        settings, shortfall = fit_confidence(model, self.settings, known, self.calibration, unlabelled)
-        pictures = list(map(picture_of, prepare_all(settings, [*self.rehearsal, *unlabelled])))
-        settings = replace(
-            settings, picture=asdict(fit_limits([each.measures for each in without_accidents(pictures)]))
-        )
-        drift = reference_of_grader(build_grader(model, settings), self.rehearsal, self.calibration)
-        settings = replace(settings, drift=drift)
+        with self._as_in_training():
+            everything = Embedded.of(model, self.settings, bounded(kept, most, cfg.SEED))
+            known, as_if_unseen = self._fit_read_out(model, everything)
+            settings, shortfall = fit_confidence(
+                model, self.settings, known, self.calibration, unlabelled, as_if_unseen
+            )
+            drift = reference_of_grader(build_grader(model, settings), self.rehearsal, self.calibration)
+            novelty_files = self.reference.files(settings, self._new_to_novelty_test(), everything.z, everything.labels)
+        settings = replace(settings, drift=drift, picture=self._picture_limits([*self.rehearsal, *unlabelled]))
 
         remarks = [f"Trained on {sum(counts.values())} images of {', '.join(self.classes)}."]
         remarks += [] if settings.good_classes else [self._no_good_class()]
@@ -145,9 +175,31 @@ class GraderJob(TrainingJob[QualityClassifier, Grader]):
         files = {
             REHEARSAL: pack(self.rehearsal, settings.size),
             CALIBRATION: pack(self.calibration, settings.size),
-            **self.reference.files(settings, self._new_to_novelty_test(), known.z, known.labels),
+            **novelty_files,
         }
         return Finished(build_grader(model, settings), files, metrics)
+
+    def _fit_read_out(self, model: GradingModel, everything: Embedded) -> tuple[Embedded, np.ndarray | None]:
+        """Returns the images that set the centres, and their logits as if they were unseen, where those are known."""
+        images = self.images
+        known = everything if isinstance(model, PatchClassifier) else everything.among(self.rehearsal)
+        read_out = known.among(images.trained) if images.reads_out_trained_only else known
+        if isinstance(model, QualityClassifier):
+            set_centres(model, known.pooled, known.labels)
+            if self.trains:
+                set_read_out(self.cfg, model, self.settings, read_out, class_counts(images.paired))
+        elif isinstance(model, PatchClassifier) and self.trains:
+            set_centres(model, known.pooled, known.geometries * len(self.classes) + known.labels)
+            as_if_unseen = set_offsets(model, read_out)
+            return known, None if images.reads_out_trained_only else as_if_unseen
+        return known, None
+
+    def _picture_limits(self, examples: Sequence[Example]) -> dict[str, Any]:
+        """What is an accident in one class may be the look of another."""
+        pictures = list(map(picture_of, prepare_all(self.settings, examples)))
+        by_class = group_indices([example.label for example in examples]).values()
+        true_pictures = [each for group in by_class for each in without_accidents([pictures[i] for i in group])]
+        return asdict(fit_limits([picture.measures for picture in true_pictures]))
 
     def _new_to_novelty_test(self) -> list[Example]:
         if self.source is None:
@@ -161,7 +213,7 @@ class GraderJob(TrainingJob[QualityClassifier, Grader]):
         """On how to read the scores."""
         if self.images.val or not self.calibration:
             return []
-        return ["The scores are from the run's own calibration images, which are few; test on others."]
+        return [SCORED_ON_CALIBRATION]
 
     def score(self, predictor: Grader, metrics: Mapping[str, Any]) -> Scores:
         title, val = self.cfg.OUTPUT_DIR, self.images.val
@@ -173,7 +225,7 @@ class GraderJob(TrainingJob[QualityClassifier, Grader]):
             report = assessment.report(title, *remarks)
             scores |= assessment.metrics | {"scored_on": "val" if val else "calibration"}
         else:
-            report = Report(title, *remarks, "Not tested yet: score it with `tpl-quality evaluate`.")
+            report = Report(title, *remarks, NOT_TESTED)
         if self.source:
             scores["recall_change"] = _recall_change(self.source, predictor, val or self.images.calibration)
             advice = "n/a: the class was unknown, or none of its images is held out; give --val DIR to measure it."

@@ -1,8 +1,7 @@
-"""The read-out of the pooled features, which is fitted in closed form after the gradient steps."""
+"""A convolutional network's read-out of its pooled features, fitted in closed form after the gradient steps."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -10,48 +9,28 @@ from detectron2.config import CfgNode
 
 from cwcn.core.runtime.torch_network import TorchNetwork
 
-from ..data.folders import Example, label_indices
 from ..deploy.batches import run_network
 from ..deploy.grader import GraderSettings
-from ..modeling.classifier import EmbeddingNetwork, QualityClassifier
+from ..modeling.classifier import QualityClassifier
 from ..modeling.discriminant import fit_discriminant
+from ..modeling.grading import EmbeddingNetwork
+from .embedded import Embedded
 
 MIRRORS, MOST_MIRRORED = ((0,), (1,), (0, 1)), 100  # the axes; the most images of a geometry
-
-
-class Embedded(NamedTuple):
-    examples: Sequence[Example]
-    labels: np.ndarray  # (N,)
-    pooled: np.ndarray  # (N, P)
-    z: np.ndarray  # (N, width)
-
-    @classmethod
-    def of(cls, model: QualityClassifier, settings: GraderSettings, examples: Sequence[Example]) -> "Embedded":
-        outputs = run_network(TorchNetwork(EmbeddingNetwork(model)), settings, examples)
-        return cls(examples, label_indices(examples, settings.classes), outputs["pooled"], outputs["z"])
-
-
-@torch.no_grad()
-def set_class_centres(model: QualityClassifier, known: Embedded) -> None:
-    """What an image's distance from the known classes is measured by."""
-    centres = np.stack([known.pooled[known.labels == k].mean(0) for k in range(len(model.centres))])
-    alone = len(known.examples) == len(centres)  # with one image a class, only the spread between classes is known
-    spread = (known.pooled if alone else known.pooled - centres[known.labels]).std(0)
-    model.centres.copy_(torch.from_numpy(centres))
-    model.spread.copy_(torch.from_numpy(spread + 0.1 * spread.mean() + 1e-6))
 
 
 @torch.no_grad()
 def set_read_out(
     cfg: CfgNode, model: QualityClassifier, settings: GraderSettings, known: Embedded, trained: Mapping[str, int]
 ) -> None:
-    """`trained` counts each class's training images."""
+    """`trained` counts each class's training images. If `known` shows one geometry, its read-out serves them all."""
     share, (geometries, _) = cfg.QUALITY.DISCRIMINANT_SHARE, model.readout_shape
     counts = np.array([trained.get(name, 1) for name in settings.classes])
     weights: np.ndarray = np.zeros(model.readout.shape)
     offsets = np.tile(cfg.QUALITY.RARE_CLASS_BOOST * np.log(counts.max() / counts), geometries)
     if share:
         weights, biases = _discriminant(model, settings, known, with_mirrors=cfg.QUALITY.AUGMENT.FLIP)
+        weights, biases = np.resize(weights, model.readout.shape), np.resize(biases, offsets.shape)
         factor = share * _to_scale_of_head(model, known, weights, biases)
         weights, offsets = factor * weights, offsets + factor * biases
     model.head_share.fill_(1 - share)
@@ -62,8 +41,8 @@ def set_read_out(
 def _discriminant(
     model: QualityClassifier, settings: GraderSettings, known: Embedded, with_mirrors: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    shape = model.readout_shape
-    geometries = np.unique([example.domain for example in known.examples], return_inverse=True)[1]
+    geometries = known.geometries
+    shape = geometries.max() + 1, len(settings.classes)
     cells = np.ravel_multi_index((geometries, known.labels), shape)
     images_by_cell = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
     features, feature_cells = [known.pooled], [cells]

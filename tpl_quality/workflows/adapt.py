@@ -15,13 +15,13 @@ from cwcn.core.errors import require
 from cwcn.core.io.files import PathLike
 from cwcn.core.runs.folder import Run
 
-from ..config import quality_request
 from ..data.folders import Example, class_counts, class_folders, read_class_folders, read_unlabelled, require_known
 from ..data.pairing import TargetPairing, same_image
 from ..data.sample import CALIBRATION, REHEARSAL, in_domain, unpack, without
 from ..deploy.grader import Grader
-from ..modeling.classifier import QualityClassifier
 from ..modeling.dann import DomainAdversary
+from ..modeling.grading import GradingModel
+from ..recipes import quality_request
 from ..training.confidence import LEAST_CALIBRATION_IMAGES
 from ..training.job import GraderJob, Images, open_source, split_calibration
 
@@ -93,8 +93,7 @@ class AdaptingJob(GraderJob):
             images = replace(images, partners=shots + [example for example in targets if example.label is None])
         elif self.trains:
             require(len(class_counts(shots)) > 1, f"the method {self.method} needs labelled shots of several classes")
-            images = replace(images, trained=shots)
-            cfg.QUALITY.DISCRIMINANT_SHARE = 0.0  # the read-out would bring the source images back in
+            images = replace(images, trained=shots, reads_out_trained_only=True)
             if self.method == "target_only":
                 cfg.MODEL.WEIGHTS = ""
         super().__init__(request, cfg, origin, origin.classes, images)
@@ -102,7 +101,7 @@ class AdaptingJob(GraderJob):
     def partner(self) -> PairingRule:
         return TargetPairing(self.images.paired, len(self.images.trained)) if self.images.partners else same_image
 
-    def wrap(self, model: QualityClassifier) -> nn.Module:
+    def wrap(self, model: GradingModel) -> nn.Module:
         if not self.images.partners:
             return model
         settings = self.cfg.QUALITY.ADAPT

@@ -1,4 +1,4 @@
-"""Learning a new class from a few images, by two-stage rehearsal."""
+"""Learning a new class from a few images, by rehearsing the old ones."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,12 @@ from cwcn.core.errors import require
 from cwcn.core.io.files import PathLike, as_paths
 from cwcn.core.runs.folder import Run
 
-from ..config import quality_request
 from ..data.folders import Example, class_counts
 from ..data.sample import CALIBRATION, REHEARSAL, bounded, in_domain, unpack, without
 from ..data.station import read_examples, read_together
-from ..modeling.classifier import QualityClassifier
+from ..modeling.grading import GradingModel
 from ..modeling.two_stage import TwoStages
+from ..recipes import quality_request
 from ..training.job import GraderJob, Images, open_source, split_calibration
 
 
@@ -54,9 +54,10 @@ class AddingJob(GraderJob):
         images = Images(rehearsed + training, carried + training, held + calibration, given, val)
         super().__init__(request, cfg, source, [*source.classes, *new], images)
 
-    def hooks(self, model: QualityClassifier) -> Sequence[HookBase]:
+    def hooks(self, model: GradingModel) -> Sequence[HookBase]:
         settings = self.cfg.QUALITY.ADD_CLASS
-        return [TwoStages(model, round(settings.HEAD_SHARE * self.cfg.SOLVER.MAX_ITER), settings.SECOND_LR)]
+        boundary = round(settings.HEAD_SHARE * self.cfg.SOLVER.MAX_ITER)
+        return [TwoStages(model, boundary, settings.SECOND_LR)] if settings.TWO_STAGES else []
 
 
 def _new_classes(source: Run, given: Sequence[str]) -> list[str]:

@@ -16,6 +16,7 @@ from cwcn.core.runs.folder import Run, refuse_shared_images
 from ..config import NOVELTY_METHODS
 from ..data.folders import Example, class_counts, read_class_folders, require_known
 from ..data.sample import bounded
+from ..modeling.patch_memory import remembering_patches
 from .adapt import METHODS as ADAPT_METHODS
 from .benchmark_experiments import MIXTURE, Experiments, embed
 from .novelty import NoveltyChecker
@@ -25,6 +26,7 @@ PARTS = ("train", "novelty", "add-class", "add-class-baseline", "adapt")
 EMBEDDED_A_CLASS = 60
 
 
+@remembering_patches()
 def benchmark(
     data: PathLike,
     *,

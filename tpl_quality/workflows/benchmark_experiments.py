@@ -16,14 +16,14 @@ from cwcn.core.io.files import PathLike
 from cwcn.core.runs.folder import Run
 from cwcn.core.runtime.torch_network import TorchNetwork
 
-from ..config import quality_request
 from ..data.folders import Example, class_counts, digest_of
 from ..data.sample import bounded
 from ..deploy.batches import run_network
 from ..evaluation.assessment import Assessment
 from ..loading import load
-from ..modeling.classifier import EmbeddingNetwork
+from ..modeling.grading import EmbeddingNetwork
 from ..networks import load_model
+from ..recipes import quality_request
 from ..training.job import GraderJob
 from .adapt import METHODS, AdaptingJob
 from .add_class import AddingJob
@@ -57,10 +57,16 @@ class Experiments:
     _scores: dict[tuple[Path, str], dict[str, Any]] = field(default_factory=dict)
 
     def _run(
-        self, name: str, seed: int, workflow: str, make_job: Callable[[Request], GraderJob], settings: dict[str, Any]
+        self,
+        name: str,
+        seed: int,
+        workflow: str,
+        make_job: Callable[[Request], GraderJob],
+        settings: dict[str, Any],
+        recipe: PathLike | None = None,
     ) -> Run:
         def for_cell(cell: dict[str, Any]) -> GraderJob:
-            return make_job(quality_request(self.recipe, cell | settings | self.overrides, workflow))
+            return make_job(quality_request(recipe or self.recipe, cell | settings | self.overrides, workflow))
 
         return self.cache.run([f"seed{seed}", name], seed, for_cell)
 
@@ -102,16 +108,10 @@ class Experiments:
         return self._run(f"add_{new}_{shots}", seed, "add_class", job, {"MODEL.WEIGHTS": self.base(seed, new).folder})
 
     def add_class_baseline(self, seed: int, new: str, shots: int) -> Run:
-        """The paper's baseline: training from ImageNet weights on the imbalanced set, with no rebalancing."""
+        """The paper's baseline: a plain ResNet-18, trained from ImageNet weights on the imbalanced set."""
         examples = [example for example in self.train if example.label != new] + self._shots_of(new, shots, seed)
-        plain = {
-            "QUALITY.BALANCED": False,
-            "QUALITY.RARE_CLASS_BOOST": 0.0,
-            "QUALITY.DISCRIMINANT_SHARE": 0.0,
-            "QUALITY.SAMPLE.ALWAYS_TRAIN": shots,
-        }
         job = partial(training_job, examples=examples, val=None)
-        return self._run(f"baseline_{new}_{shots}", seed, "train", job, plain)
+        return self._run(f"plain_{new}_{shots}", seed, "train", job, {"QUALITY.SAMPLE.ALWAYS_TRAIN": shots}, "plain")
 
     def adapt(self, seed: int, pool: list[Example], shots: int) -> dict[str, Run]:
         """By every method, from the same shots."""

@@ -14,7 +14,7 @@ from cwcn.core.runtime.torch_network import TorchNetwork
 from ..data.sample import REHEARSAL, bounded, unpack
 from ..deploy.batches import run_network
 from ..deploy.grader import TASK, GraderSettings, softmax
-from ..modeling.classifier import GradingNetwork
+from ..modeling.grading import GradingNetwork
 from ..networks import load_model
 
 TOLERANCE = 5e-3
@@ -37,7 +37,9 @@ def _describe(run: Run) -> Exportable:
     def agrees(networks: Networks, exactly: bool) -> bool:
         actual = run_network(networks[MAIN], settings, examples)
         if exactly:
-            return all(np.allclose(actual[name], expected[name], TOLERANCE, TOLERANCE) for name in expected)
+            return all(
+                np.allclose(actual[name], expected[name], TOLERANCE, TOLERANCE) for name in ("logits", "distances")
+            )
         ours, theirs = (softmax(outputs["logits"] / settings.temperature) for outputs in (actual, expected))
         moved = np.abs(actual["distances"] - expected["distances"]) / settings.usual_distance
         return bool(max(np.abs(ours - theirs).max(), moved.max()) <= FAST_TOLERANCE)

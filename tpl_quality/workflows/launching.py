@@ -10,9 +10,9 @@ from cwcn.core.engine.launcher import Launcher, tell_unused
 from cwcn.core.errors import require
 from cwcn.core.io.files import PathLike
 
-from ..config import quality_request
 from ..data.folders import read_class_folders
 from ..evaluation.assessment import summarise
+from ..recipes import quality_request
 from ..training.job import GraderJob
 from .adapt import AdaptingJob, read_domains
 from .add_class import AddingJob

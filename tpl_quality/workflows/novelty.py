@@ -22,12 +22,14 @@ from cwcn.core.runtime.torch_network import TorchNetwork
 from ..config import FALSE_ALARM_RATE, NOVELTY_METHODS
 from ..deploy.batches import run_prepared
 from ..deploy.grader import TASK, GraderSettings
-from ..modeling.classifier import EmbeddingNetwork
+from ..modeling.grading import EmbeddingNetwork
 from ..networks import load_model
 from ..novelty.known_images import NoveltyReference
 
 RESULTS = "novelty.json"
 MOST_UNUSUAL = 5
+NEW, KNOWN, CANNOT_TELL = "new", "known", "cannot tell"
+_IN_WORDS = {NEW: "NEW: unlike the known classes", KNOWN: "no sign of a new class", CANNOT_TELL: CANNOT_TELL}
 
 
 class NoveltyChecker:
@@ -35,7 +37,7 @@ class NoveltyChecker:
 
     def __init__(self, run: Run, method: str | None = None, false_alarm_rate: float | None = None) -> None:
         cfg, model = load_model(run)
-        novelty, reference = cfg.QUALITY.NOVELTY, NoveltyReference.open(cfg, run)
+        novelty, reference = cfg.QUALITY.NOVELTY, NoveltyReference.open(cfg, model, run)
         self.method = method or novelty.METHOD
         self.false_alarm_rate = novelty.FALSE_ALARM_RATE if false_alarm_rate is None else false_alarm_rate
         self.caveat = run.metrics.get("novelty_caveat", "")
@@ -69,15 +71,19 @@ class NoveltyChecker:
         require(len(images), "the batch holds no images")
         outcome: Outcome = self.test(self.features(images))
         names = [str(image) if isinstance(image, str | Path) else str(index) for index, image in enumerate(images)]
+        caveat = outcome.caveat or self.caveat
+        # The paper's method keeps its vote, with its caveat: it is there to be compared.
+        answer = CANNOT_TELL if caveat and self.method != "paper" else NEW if outcome.is_new else KNOWN
         return {
             "batch": str(batch) if isinstance(batch, str | Path) else None,
-            "is_new": bool(outcome.is_new),
+            "answer": answer,
+            "is_new": answer == NEW,
             "p_value": round(outcome.p_value, 6),
             "images": len(images),
             "method": self.method,
             "false_alarm_rate": self.false_alarm_rate,
-            "rate_promised": not (outcome.caveat or self.caveat),
-            "caveat": outcome.caveat or self.caveat,
+            "rate_promised": not caveat,
+            "caveat": caveat,
             **outcome.details,
             "most_unusual": [names[index] for index in np.argsort(-outcome.scores, kind="stable")[:MOST_UNUSUAL]],
             "scores": {name: round(float(score), 3) for name, score in zip(names, outcome.scores, strict=True)},
@@ -112,7 +118,7 @@ def check_batches(
 
 
 def describe(result: dict[str, Any]) -> str:
-    answer = "NEW: unlike the known classes" if result["is_new"] else "no sign of a new class"
+    answer = _IN_WORDS[result["answer"]]
     line = f"{result['batch']}: {answer} (p = {result['p_value']:.3g}, {result['images']} images)"
     line += f"\n  most unusual: {', '.join(Path(name).name for name in result['most_unusual'][:3])}"
     return line + (f"\n  caution: {result['caveat']}" if result["caveat"] else "")
@@ -121,9 +127,11 @@ def describe(result: dict[str, Any]) -> str:
 def _report(run: PathLike, results: list[dict[str, Any]], white_level: WhiteLevel) -> Report:
     caveats = sorted({f"Caution: {result['caveat']}." for result in results if result["caveat"]})
     answer = f"{sum(result['is_new'] for result in results)} of {len(results)} batch(es) look like a new class."
+    if undecided := sum(result["answer"] == CANNOT_TELL for result in results):
+        answer += f" For {undecided}, the run cannot tell."
     rule = f"A batch is new when its p-value is at most {results[0]['false_alarm_rate']:g}."
     report = Report(f"Novelty test with {run}", answer, rule, *caveats)
-    rows = [[r["batch"], "NEW" if r["is_new"] else "known", f"{r['p_value']:.3g}", r["images"]] for r in results]
+    rows = [[r["batch"], "NEW" if r["is_new"] else r["answer"], f"{r['p_value']:.3g}", r["images"]] for r in results]
     report.table("Batches", ["Batch", "Result", "p-value", "Images"], rows)
     with report.chart("Scores of single images", "share of the batch", "score", "Higher is more unusual.") as axes:
         for result in results[:10]:

@@ -14,7 +14,7 @@ from cwcn.core.io.sources import GRADE_TABLE, HEAT_MAPS, FrameSource
 from cwcn.core.reporting.drawing import draw_heat
 from cwcn.core.runtime.prediction import Results, predict_frames
 
-from ..deploy.grader import Grade, Grader
+from ..deploy.grader import NO_HEAT_MAPS, Grade, Grader
 from ..loading import load
 
 
@@ -32,7 +32,7 @@ def predict(
     `watch` keeps reading the folders until no image has come for that many seconds, or until Ctrl-C.
     """
     source, grader = FrameSource(as_paths(paths), watch), load(model)
-    require(grader.can_explain or not heatmaps, "heat maps need the run folder, not an exported file")
+    require(grader.can_explain or not heatmaps, NO_HEAT_MAPS)
     return predict_frames(source, _Grades(out, grader, heatmaps), overwrite)
 
 

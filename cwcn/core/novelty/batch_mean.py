@@ -19,6 +19,8 @@ SHRINKAGE = 0.3
 LOT_SHARE = 0.5  # of the covariance that is taken from lots' means, so that directions in which lots differ count less
 ALLOWANCE = 1.15  # on the null distances: the residuals are themselves a sample
 ENOUGH_IMAGES = 20
+ENOUGH_RUNS = 4  # of neighbours, in a class that the batch resembles: fewer cannot show how much lots differ
+_RESEMBLING_SHARE = 0.25
 
 
 def _whitening(residuals: np.ndarray, lot: int) -> np.ndarray:
@@ -101,16 +103,20 @@ class BatchMeanTest:
         p_value = min(1.0, len(p_values) * float(min(p_values)))  # Bonferroni, over the views
         mixture = {name: round(float(share), 2) for name, share in zip(self.names, mixtures[0], strict=True)}
         details: dict[str, object] = {"nearest_mixture": {name: share for name, share in mixture.items() if share}}
-        return Outcome(
-            p_value <= self.false_alarm_rate, p_value, np.max(scores, 0), self._caveat(len(features)), details
-        )
+        caveat = self._caveat(len(features), np.max(mixtures, 0))
+        return Outcome(p_value <= self.false_alarm_rate and not caveat, p_value, np.max(scores, 0), caveat, details)
 
-    def _caveat(self, size: int) -> str:
+    def _caveat(self, size: int, shares: np.ndarray) -> str:
+        """`shares` (G,) are the classes' parts in the mixture that is nearest to the batch."""
         # In a small batch one odd image decides, so the tail itself must have been seen.
-        needed = max(ENOUGH_IMAGES, math.ceil(len(self.arrays["means"]) / self.false_alarm_rate / size))
-        scarce = [f"{name} ({count})" for name, count in zip(self.names, self.sizes, strict=True) if count < needed]
-        shortfall = f"it takes {needed} a class, and the run has {', '.join(scarce)}"
-        return f"too few images to promise the false-alarm rate: {shortfall}" if scarce else ""
+        of_any = max(ENOUGH_IMAGES, math.ceil(len(self.arrays["means"]) / self.false_alarm_rate / size))
+        needed = np.where(shares >= _RESEMBLING_SHARE, max(of_any, ENOUGH_RUNS * self.lot), of_any)
+        scarce = [
+            f"{count} of {name} where it takes {need}"
+            for name, count, need in zip(self.names, self.sizes, needed, strict=True)
+            if count < need
+        ]
+        return f"too few images to hold the false-alarm rate: the run has {', and '.join(scarce)}" if scarce else ""
 
 
 def _resample(size: int, count: int, lot: int, rng: np.random.Generator) -> np.ndarray:

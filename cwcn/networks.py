@@ -16,7 +16,8 @@ from .deploy.detector import Detector
 from .deploy.patch_grid import GOOD_PARTS, PatchGrid
 from .deploy.settings import DetectorSettings
 from .modeling.good_parts import GoodParts
-from .modeling.inference import CandidateNetwork, simplify_for_inference
+from .modeling.inference import CandidateNetwork
+from .modeling.wavelet import skip_idle_branches
 
 GOOD_PARTS_WEIGHTS = "good_parts.safetensors"
 
@@ -29,7 +30,7 @@ def load_modules(run: Run, settings: DetectorSettings) -> dict[str, nn.Module]:
     """For inference only, by the names of their networks."""
     modules: dict[str, nn.Module] = {}
     if settings.classes:
-        modules[MAIN] = CandidateNetwork(simplify_for_inference(load_model(run)[1]), settings.score_floor)
+        modules[MAIN] = CandidateNetwork(skip_idle_branches(load_model(run)[1]), settings.score_floor)
     if settings.patch_grid:
         cfg = load_run_config(run, add_cwcn_config)
         good_parts = build_good_parts(cfg, settings.patch_grid, with_probes=bool(settings.classes))

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from cwcn.core.console import guarded
+from cwcn.core.errors import require
 
 
 def run(options: argparse.Namespace) -> None:
@@ -27,9 +28,12 @@ def run_in_worker(options: argparse.Namespace) -> None:
 
 def main() -> None:
     from cwcn.core.engine.compat import launch, train_net_parser
+    from cwcn.core.engine.config import as_mapping, read_config_file
 
     options = train_net_parser().parse_args()
-    launch(run_in_worker, options)
+    require(options.config_file, "give a recipe with --config-file, such as configs/detection/default.yaml")
+    settings = read_config_file(Path(options.config_file)) | as_mapping(options.opts)
+    launch(run_in_worker, options, settings.get("MODEL.DEVICE", "auto"))
 
 
 if __name__ == "__main__":

@@ -50,7 +50,8 @@ def add_quality_config(cfg: CfgNode) -> None:
     # The share of the logits that comes from a discriminant on the pooled features, and not from the trained head.
     quality.DISCRIMINANT_SHARE = 0.0
     quality.AUGMENT = CfgNode({"FLIP": True, "ZOOM": 0.15, "LIGHT": 0.25})
-    quality.AUGMENT.FLIP_UP_TO = 0  # a class with more images than this in a geometry is not flipped there. 0: any
+    # If a class has more images than this in a geometry, each gets one of its three mirror images. 0: all of them.
+    quality.AUGMENT.ALL_FLIPS_UP_TO = 0
 
     # The images that a run folder carries, for each class.
     sample = quality.SAMPLE = CfgNode()
@@ -108,7 +109,7 @@ QUALITY_LIMITS = TRAINER_LIMITS | {
     "QUALITY.DISCRIMINANT_SHARE": SHARE,
     "QUALITY.AUGMENT.ZOOM": number(0, 8),
     "QUALITY.AUGMENT.LIGHT": number(0, 8),
-    "QUALITY.AUGMENT.FLIP_UP_TO": whole(0),
+    "QUALITY.AUGMENT.ALL_FLIPS_UP_TO": whole(0),
     "QUALITY.SAMPLE.REHEARSAL": whole(1),
     "QUALITY.SAMPLE.CALIBRATION": whole(0),
     "QUALITY.SAMPLE.CALIBRATION_SHARE": below(1),

@@ -21,3 +21,4 @@ SOLVER:
   WARMUP_ITERS: -1  # a tenth of the run
   IMS_PER_BATCH: 8
   CHECKPOINT_PERIOD: 100
+  AMP: {ENABLED: true}

@@ -9,13 +9,13 @@ QUALITY:
   BALANCED: true
   LABEL_SMOOTHING: 0.1
   REVIEW_BY: verdict
-  # Each new view costs a pass through the transformer, so only scarce images get any.
-  AUGMENT: {FLIP: true, FLIP_UP_TO: 50, ZOOM: 0.0, LIGHT: 0.0}
+  # Each new view costs a pass through the transformer, so there are few.
+  AUGMENT: {FLIP: true, ALL_FLIPS_UP_TO: 150, ZOOM: 0.0, LIGHT: 0.0}
 SOLVER:
   IMS_PER_BATCH: 24
   LR_SCHEDULER_NAME: WarmupCosineLR
   WARMUP_ITERS: -1  # a tenth of the run
-  BASE_LR: 0.002
+  BASE_LR: 0.004
   WEIGHT_DECAY: 0.05
-  EPOCHS: 9.0
+  EPOCHS: 15.0
   ITER_RANGE: [150, 600]

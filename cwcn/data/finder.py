@@ -11,6 +11,7 @@ from ..core.errors import UserError
 from ..core.io.files import absolute, read_bytes
 from ..core.io.images import is_image, list_images
 from ..core.io.masks import find_masks
+from ..core.io.paths import shared_folder
 from .formats.entry import Entry, split_of
 from .image_index import CONTAINERS, IMAGE_FOLDERS, ImageIndex, fold, folder_place, is_image_folder
 
@@ -50,7 +51,7 @@ class ImageFinder:
     @cached_property
     def masks(self) -> dict[Path, Path | None]:
         """Each with its photograph."""
-        found = find_masks(self._pictures, Path(os.path.commonpath(self.roots))) if self.roots else {}
+        found = find_masks(self._pictures, shared_folder(self.roots)) if self.roots else {}
         return {mask: photograph for mask, photograph in found.items() if photograph}
 
     @cached_property

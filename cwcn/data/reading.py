@@ -11,6 +11,7 @@ from ..core.errors import UserError
 from ..core.io.files import PathLike, absolute
 from ..core.io.images import find_images
 from ..core.io.masks import find_masks, marked, read_mask, tell_of_masks, without_masks
+from ..core.io.paths import shared_folder
 from ..core.io.problems import Problems
 from ..core.io.threads import map_ahead
 from ..station.database import is_station
@@ -137,7 +138,7 @@ def read_unlabelled(paths: Sequence[Path], labelled: Dataset) -> list[Record]:
     """Records with no boxes, for self-training. Images that are labelled after all are left out."""
     problems, known = Problems(), {record.facts.digest for record in labelled.records}
     if paths:
-        paths = without_masks(paths, Path(os.path.commonpath([absolute(path).parent for path in paths])))
+        paths = without_masks(paths, shared_folder(absolute(path).parent for path in paths))
     records = make_records([Entry(path, path.name, image=path) for path in paths], problems)
     problems.raise_errors("the unlabelled images")
     return [record for record in records if record.facts.digest not in known]

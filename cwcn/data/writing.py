@@ -1,7 +1,6 @@
 """Records as COCO and LabelMe files."""
 
 import io
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from PIL import Image
 
 from ..core.io.files import write_file, write_json
+from ..core.io.paths import way_to
 from .formats.model_labels import CHECKED, MODEL_LABELLED, mark_of
 from .records import Record, xywh
 
@@ -31,7 +31,7 @@ def write_coco(
                 path.with_name("embedded") / f"{record.facts.digest}.{Image.open(io.BytesIO(record.embedded)).format}"
             )
             write_file(image, record.embedded)
-        where = Path(os.path.relpath(image.parent.resolve() / image.name, path.parent.resolve())).as_posix()
+        where = way_to(image.parent.resolve() / image.name, path.parent.resolve())
         extra: dict[str, Any] = {key: value for key, value in (("scene", record.scene), ("part", record.part)) if value}
         if model_labelled:
             extra |= {CHECKED: False, MODEL_LABELLED: mark_of(record.boxes)}

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..core.runtime.hardware import full_precision
-from .dense_loss import DenseLoss, DenseOutputs
+from .dense_loss import DenseLoss, DenseOutputs, cell_centres
 from .layers import BatchNorm, CosineClassifier
 from .prosl import build_alignment_loss
 
@@ -92,7 +92,8 @@ class OneStageDetector(nn.Module):
         }
 
     def forward(self, batch: list[dict[str, Any]]) -> Any:
-        images = [(sample["image"].to(self.pixel_mean.device) - self.pixel_mean) / self.pixel_std for sample in batch]
+        images = [sample["image"].to(self.pixel_mean.device, non_blocking=True) for sample in batch]
+        images = [(image - self.pixel_mean) / self.pixel_std for image in images]
         if not self.training:
             return [{"instances": self._detect(image, sample)} for image, sample in zip(images, batch, strict=True)]
         outputs = self._run(self._stack(images))
@@ -114,12 +115,11 @@ class OneStageDetector(nn.Module):
         fused = self.fuse(images)
         tower = self.tower(fused)
         logits, going_on = self.classifier(_by_cell(tower)), self.regressor(tower)
-        rows, columns = (torch.arange(side, device=images.device) for side in tower.shape[2:])
-        centres = (torch.stack(torch.meshgrid(rows, columns, indexing="ij")[::-1], 2).view(-1, 2) + 0.5) * self.stride
+        centres = cell_centres(tower.shape[2:], self.stride, images.device)
         with full_precision(images):
             reach = (_by_cell(run_lengths(going_on.float())) - 0.5) * self.stride  # a run starts at the cell's far edge
         boxes = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], 2)
-        return DenseOutputs(centres, boxes, logits.float(), _by_cell(fused))
+        return DenseOutputs(tower.shape[2:], boxes, logits.float(), _by_cell(fused))
 
     def candidates(self, image: Tensor) -> dict[str, Tensor]:
         """The best "boxes" (M, 4), "scores" (M,) and "classes" (M,) of one image (1, 3, H, W), before NMS."""

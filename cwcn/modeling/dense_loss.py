@@ -1,5 +1,6 @@
 """The one-stage head's targets and losses."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -18,10 +19,16 @@ ALIGNED_CELLS = 32  # sampled from each image for the alignment loss, as a ROI h
 
 
 class DenseOutputs(NamedTuple):
-    centres: Tensor  # (A, 2)
+    grid: tuple[int, ...]  # rows and columns, of A cells in all
     boxes: Tensor  # (N, A, 4)
     logits: Tensor  # (N, A, K)
     features: Tensor  # (N, A, D)
+
+
+def cell_centres(grid: Sequence[int], stride: int, device: torch.device | str) -> Tensor:
+    """(A, 2): x and y."""
+    rows, columns = (torch.arange(side, device=device) for side in grid)
+    return (torch.stack(torch.meshgrid(rows, columns, indexing="ij")[::-1], 2).view(-1, 2) + 0.5) * stride
 
 
 def assign_cells(centres: Tensor, stride: int, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -50,7 +57,8 @@ def paired_overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     """IoU and generalised IoU of matching rows of two (P, 4) tensors."""
 
     def area(low: Tensor, high: Tensor) -> Tensor:
-        return (high - low).clamp(min=0).prod(1)
+        width, height = (high - low).clamp(min=0).unbind(1)
+        return width * height
 
     shared = area(torch.maximum(first[:, :2], second[:, :2]), torch.minimum(first[:, 2:], second[:, 2:]))
     union = area(first[:, :2], first[:, 2:]) + area(second[:, :2], second[:, 2:]) - shared
@@ -76,6 +84,8 @@ class DenseLoss(nn.Module):
     Beside "instances", a sample may hold "unsure_classes": those that may occur in it without a box. Away from the
     labelled boxes, their background counts only `unsure_weight`. In a sample that "is_good", the highest scores cost
     extra, since one of them is enough to stop the part.
+
+    The targets follow from the labels alone, and are made on the CPU: on a GPU, each of their steps would wait for it.
     """
 
     def __init__(
@@ -91,31 +101,32 @@ class DenseLoss(nn.Module):
         self.alignment, self.alignment_weight = alignment, alignment_weight
 
     def forward(self, outputs: DenseOutputs, batch: list[dict[str, Any]]) -> dict[str, Tensor]:
-        weights = torch.stack([self._background_weights(outputs, sample) for sample in batch])  # (N, A, K)
-        by_image = [self._positives(outputs.centres, index, sample) for index, sample in enumerate(batch)]
+        logits, centres = outputs.logits, cell_centres(outputs.grid, self.stride, "cpu")
+        weights = torch.stack([self._background_weights(centres, logits.shape[2], sample) for sample in batch])
+        by_image = [self._positives(centres, index, sample) for index, sample in enumerate(batch)]
         positives = Positives(*map(torch.cat, zip(*by_image, strict=True)))
-        losses = self._detection_losses(outputs, positives, weights)
-        good = [index for index, sample in enumerate(batch) if sample.get("is_good")]
+        losses = self._detection_losses(outputs, Positives(*_beside(logits, *positives)), *_beside(logits, weights))
+        good = [logits[index] for index, sample in enumerate(batch) if sample.get("is_good")]
         if good and self.false_alarm_weight:
-            highest = outputs.logits[good].flatten(1).topk(ALARM_CELLS).values
+            highest = torch.stack(good).flatten(1).topk(ALARM_CELLS).values
             # Not a loss of its own, since every process must report the same ones.
             losses["loss_cls"] += self.false_alarm_weight * F.softplus(highest).mean(1).sum() / len(batch)
         if self.alignment is not None:
             losses["loss_align"] = self.alignment_weight * self._alignment_loss(outputs, positives, weights)
         return losses
 
-    def _background_weights(self, outputs: DenseOutputs, sample: dict[str, Any]) -> Tensor:
+    def _background_weights(self, centres: Tensor, classes: int, sample: dict[str, Any]) -> Tensor:
         """(A, K): how much each cell counts as an example of each class's absence."""
-        truth, ignored = split_ignored(sample["instances"].to(outputs.centres.device))
-        weights = torch.ones_like(outputs.logits[0])
-        away = ~inside_boxes(outputs.centres, truth.gt_boxes.tensor, self.stride).any(1)
+        truth, ignored = split_ignored(sample["instances"].to("cpu"))
+        weights = torch.ones(len(centres), classes)
+        away = ~inside_boxes(centres, truth.gt_boxes.tensor, self.stride).any(1)
         for unsure in sample.get("unsure_classes", ()):
             weights[away, unsure] = self.unsure_weight
-        weights[away & inside_boxes(outputs.centres, ignored.tensor).any(1)] = 0
+        weights[away & inside_boxes(centres, ignored.tensor).any(1)] = 0
         return weights
 
     def _positives(self, centres: Tensor, image: int, sample: dict[str, Any]) -> Positives:
-        truth, _ = split_ignored(sample["instances"].to(centres.device))
+        truth, _ = split_ignored(sample["instances"].to("cpu"))
         boxes = truth.gt_boxes.tensor
         cells, owners, centrality = assign_cells(centres, self.stride, boxes)
         mass_by_box = centrality.new_zeros(len(boxes)).index_add_(0, owners, centrality)
@@ -145,4 +156,9 @@ class DenseLoss(nn.Module):
         labels[positives.images, positives.cells] = positives.classes
         drawn = [torch.cat(subsample_labels(row, ALIGNED_CELLS, 0.5, background)) for row in labels]
         images, cells = torch.repeat_interleave(labels.new_tensor(list(map(len, drawn)))), torch.cat(drawn)
-        return self.alignment(outputs.features[images, cells].float(), labels[images, cells], images, len(labels))
+        images, cells, drawn_labels = _beside(outputs.features, images, cells, labels[images, cells])
+        return self.alignment(outputs.features[images, cells].float(), drawn_labels, images, len(labels))
+
+
+def _beside(other: Tensor, *tensors: Tensor) -> list[Tensor]:
+    return [tensor.to(other.device, non_blocking=True) for tensor in tensors]

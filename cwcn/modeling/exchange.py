@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 LEVELS_CROSSED = {"3level": 3, "direct": 1, "style": 1}
 
@@ -23,13 +24,40 @@ class Exchange:
         """bands: (2P, 4C, H, W), the low band's C channels first."""
         if level >= LEVELS_CROSSED[self.mode]:
             return bands
-        if len(bands) % 2:
-            raise ValueError(f"the exchange needs a batch of pairs, and got {len(bands)} images")
         channels = bands.shape[1] // 4
         low, high = bands.split([channels, 3 * channels], 1)
-        donor, receiver = high.chunk(2)[:: 1 if self.into_b else -1]
+        donor, receiver = self._donor_and_receiver(high)
         given = _restyle(donor, receiver) if self.mode == "style" else donor
-        return torch.cat([low, torch.cat([donor, given] if self.into_b else [given, donor])], 1)
+        return torch.cat([low, self._in_order(donor, given)], 1)
+
+    @property
+    def is_linear(self) -> bool:
+        return self.mode != "style"
+
+    def add_effect(self, y: Tensor, x: Tensor, gain: Tensor, levels: int) -> Tensor:
+        """The crossed output of a Haar branch that only multiplies x by `gain`, from the uncrossed output y.
+
+        The receiver gains gain * H(donor - receiver), where H leaves the crossed high bands.
+        """
+        donor, receiver = self._donor_and_receiver(x)
+        high = _without_block_means(donor - receiver, 2 ** min(levels, LEVELS_CROSSED[self.mode]))
+        unchanged, changed = self._donor_and_receiver(y)
+        return self._in_order(unchanged, torch.addcmul(changed, high, gain.to(y.dtype)))
+
+    def _donor_and_receiver(self, batch: Tensor) -> tuple[Tensor, ...]:
+        if len(batch) % 2:
+            raise ValueError(f"the exchange needs a batch of pairs, and got {len(batch)} images")
+        return batch.chunk(2)[:: 1 if self.into_b else -1]
+
+    def _in_order(self, donor: Tensor, receiver: Tensor) -> Tensor:
+        return torch.cat([donor, receiver] if self.into_b else [receiver, donor])
+
+
+def _without_block_means(x: Tensor, side: int) -> Tensor:
+    """Haar's low band is the means of blocks, which are filled up with zeros."""
+    height, width = x.shape[2:]
+    means = F.avg_pool2d(x, side, ceil_mode=True, divisor_override=side**2)
+    return x - F.interpolate(means, scale_factor=side)[:, :, :height, :width]
 
 
 def _restyle(content: Tensor, style: Tensor) -> Tensor:

@@ -12,7 +12,6 @@ from torchvision.ops import roi_align
 
 from .backbone import STAGE_STRIDES, recording_stages
 from .dense_head import OneStageDetector
-from .wavelet import WTConv2d
 
 
 class CandidateNetwork(nn.Module):
@@ -52,14 +51,6 @@ def _two_stage_candidates(model: Any, batch: Tensor, score_floor: float) -> dict
         boxes, logits.softmax(1), size, score_floor, predictor.test_nms_thresh, predictor.test_topk_per_image
     )
     return {"boxes": found.pred_boxes.tensor, "scores": found.scores, "classes": found.pred_classes}
-
-
-def simplify_for_inference(model: nn.Module) -> nn.Module:
-    """Change `model`, in place, into a faster one with the same outputs that can no longer be trained."""
-    for layer in model.modules():
-        if isinstance(layer, WTConv2d):
-            layer.drop_idle_branch()
-    return model
 
 
 @torch.no_grad()

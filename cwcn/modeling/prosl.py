@@ -48,14 +48,14 @@ class ProSL(nn.Module):
         if self._collected is not None:
             self._collected += sums
         else:
-            self._move(sums, self.betas[int(self.steps >= self.warmup_steps)])
+            self._move(sums, torch.where(self.steps < self.warmup_steps, *self.betas))
             self.steps += 1
         similarity = F.normalize(features, dim=1) @ F.normalize(self.prototypes, dim=1).T
         losses = F.cross_entropy(similarity / self.temperature, labels, reduction="none")
         halves = _sum_by((2 * images >= batch_size).long(), losses[:, None], 2)
         return (halves[:, 0] / halves[:, 1].clamp(min=1)).sum()
 
-    def _move(self, sums: Tensor, beta: float) -> None:
+    def _move(self, sums: Tensor, beta: Tensor | float) -> None:
         if comm.get_world_size() > 1:
             torch.distributed.all_reduce(sums)
         counts = sums[:, -1:]

@@ -1,15 +1,12 @@
 """WTConv: a depthwise convolution with a second branch in the wavelet domain (Finder et al., ECCV 2024)."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .depthwise import depthwise_conv
+from .exchange import Exchange
 from .transforms import HAAR_GAIN, filter_bank, filter_merge, filter_split, haar_merge, haar_split
-
-BandHook = Callable[[Tensor, int], Tensor]  # (convolved bands, level from 0) -> bands to reconstruct from
 
 
 class Scale(nn.Module):
@@ -32,6 +29,7 @@ class WTConv2d(nn.Module):
 
     wt_filter: Tensor
     iwt_filter: Tensor
+    idle_gain: Tensor | None  # (C, 1, 1): what the branch multiplies its input by, if that is all it does
 
     def __init__(
         self,
@@ -59,19 +57,26 @@ class WTConv2d(nn.Module):
             nn.Conv2d(bands, bands, kernel_size, groups=bands, bias=False) for _ in range(wt_levels)
         )
         self.wavelet_scale = nn.ModuleList(Scale(bands, 0.1) for _ in range(wt_levels))
+        self.register_buffer("idle_gain", None, persistent=False)
 
-    def forward(self, x: Tensor, on_bands: BandHook | None = None) -> Tensor:
+    def forward(self, x: Tensor, exchange: Exchange | None = None) -> Tensor:
         dtype = torch.get_autocast_dtype(x.device.type) if torch.is_autocast_enabled(x.device.type) else x.dtype
         x = x.to(dtype).contiguous(memory_format=torch.channels_last)
-        bias = self.base_conv.bias
+        kernel, bias = self.base_scale.fold(self.base_conv.weight), self.base_conv.bias
         if bias is not None:
             bias = bias * self.base_scale.weight.flatten()
-        y = depthwise_conv(x, self.base_scale.fold(self.base_conv.weight), bias)
-        if self.wt_levels:
-            y += self._branch(x, 0, on_bands)
+        if self.idle_gain is None or (exchange and not exchange.is_linear):
+            y = depthwise_conv(x, kernel, bias)
+            if self.wt_levels:
+                y += self._branch(x, 0, exchange)
+        else:
+            as_centre_tap = F.pad(self.idle_gain, [int(kernel.shape[-1]) // 2] * 4)[:, None]
+            y = depthwise_conv(x, kernel + as_centre_tap, bias)
+            if exchange:
+                y = exchange.add_effect(y, x, self.idle_gain, self.wt_levels)
         return y[:, :, :: self.stride, :: self.stride] if self.stride > 1 else y
 
-    def _branch(self, x: Tensor, level: int, on_bands: BandHook | None) -> Tensor:
+    def _branch(self, x: Tensor, level: int, exchange: Exchange | None) -> Tensor:
         tracing = torch.jit.is_tracing()
         by_adds = self.is_haar and not tracing  # a trace cannot record writes into slices
         height, width = x.shape[2:]
@@ -81,9 +86,9 @@ class WTConv2d(nn.Module):
         bands, low = haar_split(x) if by_adds else filter_split(x, self.wt_filter)
         # Going down and back up, this level's bands pass 2 * (level + 1) unscaled transforms.
         bands = depthwise_conv(bands, self._kernel(level, HAAR_GAIN ** (-2 * (level + 1)) if by_adds else 1.0))
-        if on_bands:
-            bands = on_bands(bands, level)
-        deeper = self._branch(low, level + 1, on_bands) if level + 1 < self.wt_levels else None
+        if exchange:
+            bands = exchange(bands, level)
+        deeper = self._branch(low, level + 1, exchange) if level + 1 < self.wt_levels else None
         y = haar_merge(bands, deeper) if by_adds else filter_merge(bands, deeper, self.iwt_filter)
         return y[:, :, :height, :width] if padded else y
 
@@ -114,17 +119,23 @@ class WTConv2d(nn.Module):
             self.get_parameter(f"wavelet_scale.{level}.weight").fill_(1)
 
     @torch.no_grad()
-    def drop_idle_branch(self) -> None:
-        """If the wavelet branch is still as `start_from` left it, fold it back into the spatial kernel.
+    def skip_idle_branch(self) -> None:
+        """If the wavelet branch is still as `start_from` left it, compute its effect without the transform.
 
-        The output is unchanged and far cheaper, but there are then no bands to exchange: this is for inference.
+        The output is unchanged and far cheaper. Call this only once the branch will learn no more.
         """
         if not (self.wt_levels and self.is_haar):
             return
         kernels = torch.stack([self._kernel(level, 1.0) for level in range(self.wt_levels)]).unflatten(1, (4, -1))
-        middle, centre = kernels.shape[-1] // 2, self.base_conv.weight.shape[-1] // 2
+        middle = kernels.shape[-1] // 2
         gain, idle = kernels[-1, 0, :, 0, middle, middle], torch.zeros_like(kernels)
         idle[:, 1:, :, 0, middle, middle] = idle[-1, 0, :, 0, middle, middle] = gain
-        if torch.equal(kernels, idle) and (self.base_scale.weight == 1).all():
-            self.base_conv.weight[:, 0, centre, centre] += gain
-            self.wt_levels = 0
+        self.idle_gain = gain.view(-1, 1, 1).clone() if torch.equal(kernels, idle) else None
+
+
+def skip_idle_branches(model: nn.Module) -> nn.Module:
+    """In every layer whose branch is frozen."""
+    for layer in model.modules():
+        if isinstance(layer, WTConv2d) and not any(weight.requires_grad for weight in layer.wavelet_convs.parameters()):
+            layer.skip_idle_branch()
+    return model

@@ -1,6 +1,5 @@
 """Training a detector, a good-parts model, or both, as the one training job sees it."""
 
-import copy
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -40,7 +39,8 @@ from ..evaluation.labelled_parts import with_names
 from ..loading import DETECTOR
 from ..modeling.good_parts import FOLDS
 from ..modeling.hooks import FirstPrototypes
-from ..modeling.inference import CandidateNetwork, simplify_for_inference
+from ..modeling.inference import CandidateNetwork
+from ..modeling.wavelet import skip_idle_branches
 from ..networks import GOOD_PARTS_WEIGHTS, as_detector, build_detector, build_good_parts
 from .builders import build_loader, detector_settings, support_batches
 from .derived_settings import default_thresholds, derive_settings
@@ -146,7 +146,7 @@ class DetectorJob(TrainingJob[nn.Module, Detector]):
             )
             for name, parameter in model.named_parameters():
                 parameter.requires_grad_(name.startswith(LAST_LAYERS))
-        return model
+        return skip_idle_branches(model)
 
     def build_loader(self) -> PairLoader:
         return build_loader(self.cfg, self._detector_records, self.classes)
@@ -177,9 +177,7 @@ class DetectorJob(TrainingJob[nn.Module, Detector]):
         modules: dict[str, nn.Module] = {}
         detector, files = None, {}
         if self.trains:
-            detector = build_detector(
-                simplify_for_inference(copy.deepcopy(model)), detector_settings(cfg, self.classes)
-            )
+            detector = build_detector(model, detector_settings(cfg, self.classes))
             modules[MAIN] = CandidateNetwork(model, detector.settings.score_floor)
         # The distance from good parts tells a foreign picture better than the detector's features do.
         stored["picture"] = asdict(fit_picture_limits(cfg, records, None if self.good else detector))

@@ -4,6 +4,7 @@ import pywt
 import torch
 
 from cwcn.modeling import WTConv2d
+from cwcn.modeling.exchange import LEVELS_CROSSED, Exchange
 from cwcn.modeling.transforms import HAAR_GAIN, filter_bank, filter_merge, filter_split, haar_merge, haar_split
 from tests.oracle import OracleWTConv
 
@@ -85,11 +86,18 @@ def test_cuda_matches_the_oracle():
 
 
 @pytest.mark.parametrize("trained", [False, True])
-def test_only_an_idle_wavelet_branch_is_dropped_and_the_output_stays(trained):
-    layer, x = WTConv2d(6, 6, wt_levels=3, spatial_kernel_size=7), torch.randn(1, 6, 13, 18)
+@pytest.mark.parametrize("levels", [2, 4])
+@pytest.mark.parametrize("exchange", [None, *(Exchange(mode, into_b) for mode in LEVELS_CROSSED for into_b in (0, 1))])
+def test_only_an_idle_wavelet_branch_is_skipped_and_outputs_and_gradients_stay(trained, levels, exchange):
+    layer, x = WTConv2d(6, 6, wt_levels=levels, spatial_kernel_size=7), torch.randn(4, 6, 13, 18, requires_grad=True)
     layer.start_from(torch.randn(6, 1, 7, 7), torch.randn(6), 0.25)
     layer.wavelet_convs[1].weight.data[3, 0, 0, 0] += 0.01 * trained
-    before = layer(x)
-    layer.drop_idle_branch()
-    assert layer.wt_levels == 3 * trained
-    torch.testing.assert_close(layer(x), before, atol=1e-4, rtol=1e-4)
+
+    def output_and_gradient():
+        y = layer(x, exchange)
+        return y, *torch.autograd.grad(y.square().mean(), x)
+
+    before = output_and_gradient()
+    layer.skip_idle_branch()
+    assert (layer.idle_gain is None) == trained
+    torch.testing.assert_close(output_and_gradient(), before, atol=1e-4, rtol=1e-4)

@@ -12,6 +12,8 @@ from cwcn.core.io.images import WhiteLevel, resize, to_rgb
 
 from .folders import Example
 
+MIRRORS = ((0,), (1,), (0, 1))  # the axes
+
 
 class ViewMapper:
     def __init__(
@@ -22,15 +24,15 @@ class ViewMapper:
         white_level: WhiteLevel,
         *,
         flip: bool,
-        flip_up_to: int,
+        all_flips_up_to: int,
         zoom: float,
         light: float,
     ) -> None:
         self.examples, self.classes, self.size, self.white_level = examples, list(classes), size, white_level
-        self.zoom, self.light = zoom, light
+        self.flip, self.zoom, self.light = flip, zoom, light
         groups = [(example.label, example.domain) for example in examples]
         sizes = Counter(groups)
-        self.may_flip = [flip and (not flip_up_to or sizes[group] <= flip_up_to) for group in groups]
+        self.has_one_mirror = [0 < all_flips_up_to < sizes[group] for group in groups]
         self._pixels = ImageCache(self._load)
 
     def _load(self, index: int) -> np.ndarray:
@@ -44,8 +46,11 @@ class ViewMapper:
             shrunk = resize(pixels, width, height)
             pixels = np.full_like(pixels, np.median(np.concatenate([pixels[0], pixels[-1]]), 0))
             pixels[top : top + height, left : left + width] = shrunk
-        if self.may_flip[index]:
-            pixels = np.ascontiguousarray(np.flip(pixels, tuple(np.flatnonzero(rng.random(2) < 0.5))))
+        if self.flip:
+            axes = tuple(np.flatnonzero(rng.random(2) < 0.5))
+            if self.has_one_mirror[index]:
+                axes = MIRRORS[example.key % len(MIRRORS)] if 0 in axes else ()
+            pixels = np.ascontiguousarray(np.flip(pixels, axes))
         image = relight(to_rgb(pixels, self.white_level), self.light, rng)
         label = IGNORED if example.label is None else self.classes.index(example.label)
         return {"image": torch.from_numpy(image), "label": label, "key": example.key}

@@ -12,7 +12,7 @@ from torch import Tensor
 from cwcn.core.engine.patch_features import PatchFeatures
 from cwcn.core.runtime.hardware import full_precision
 
-MEMORY_BYTES = 2 << 30
+MEMORY_BYTES = 3 << 30
 
 
 class _Memory:

@@ -9,6 +9,7 @@ from detectron2.config import CfgNode
 
 from cwcn.core.runtime.torch_network import TorchNetwork
 
+from ..data.augment import MIRRORS
 from ..deploy.batches import run_network
 from ..deploy.grader import GraderSettings
 from ..modeling.classifier import QualityClassifier
@@ -16,7 +17,7 @@ from ..modeling.discriminant import fit_discriminant
 from ..modeling.grading import EmbeddingNetwork
 from .embedded import Embedded
 
-MIRRORS, MOST_MIRRORED = ((0,), (1,), (0, 1)), 100  # the axes; the most images of a geometry
+MOST_MIRRORED = 100  # images of a geometry
 
 
 @torch.no_grad()

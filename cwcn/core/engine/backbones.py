@@ -14,6 +14,15 @@ from ..runs.weights import load_whole, read_weights
 
 WeightSource = Callable[[], Mapping[str, Tensor]]
 
+# The shipped recipes' weights, so that a seed gives the same model next year. Other names get the hub's newest.
+REVISIONS = {
+    "timm/convnext_atto.d2_in1k": "435c0a8d02d5b872e90c8cde36887465982cb399",
+    "timm/convnext_tiny.in12k_ft_in1k": "aa096f03029c7f0ec052013f64c819b34f8ad790",
+    "timm/resnet18.tv_in1k": "bbd144b3e5565108aad885f145491d11bc6ce807",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "timm/vit_small_patch14_dinov2.lvd142m": "4610ca143709d58a633b6397a74412c2c3842454",
+}
+
 
 class PretrainedBackbone(Backbone):
     """Building one reads no file and downloads nothing: `load_pretrained` does.
@@ -93,5 +102,6 @@ def _hub_file(repository: Any) -> str:
     """The cached copy if there is one, so that a machine that has the weights never waits for the network."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    cached = try_to_load_from_cache(repository, "model.safetensors")
-    return cached if isinstance(cached, str) else hf_hub_download(repository, "model.safetensors")
+    wanted = {"repo_id": repository, "filename": "model.safetensors", "revision": REVISIONS.get(repository)}
+    cached = try_to_load_from_cache(**wanted)
+    return cached if isinstance(cached, str) else hf_hub_download(**wanted)

@@ -36,13 +36,12 @@ def train_net_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def launch(work: Callable[[argparse.Namespace], None], options: argparse.Namespace) -> None:
+def launch(work: Callable[[argparse.Namespace], None], options: argparse.Namespace, device: str) -> None:
     """Run `work` in this process, in one process a GPU, or as one of the processes that torchrun started."""
     from detectron2 import engine
 
-    require(options.config_file, "give a recipe with --config-file, such as configs/detection/default.yaml")
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:  # Detectron2's launch would make each of these the main process
-        _join_process_group()
+        _join_process_group(on_gpus=device != "cpu" and torch.cuda.is_available())
         work(options)
         comm.synchronize()
         torch.distributed.destroy_process_group()
@@ -55,10 +54,10 @@ def launch(work: Callable[[argparse.Namespace], None], options: argparse.Namespa
     engine.launch(work, options.num_gpus, options.num_machines, options.machine_rank, options.dist_url, (options,))
 
 
-def _join_process_group() -> None:
-    if torch.cuda.is_available():
+def _join_process_group(on_gpus: bool) -> None:
+    if on_gpus:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    torch.distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+    torch.distributed.init_process_group("nccl" if on_gpus else "gloo")
     per_machine = int(os.environ["LOCAL_WORLD_SIZE"])
     if hasattr(comm, "create_local_process_group"):
         comm.create_local_process_group(per_machine)

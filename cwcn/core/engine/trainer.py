@@ -50,6 +50,7 @@ class PairTrainer(TrainerBase):
         super().__init__()
         self.cfg, self.model, self.loader, self.checkpoints = cfg, model, loader, checkpoints
         self.optimizer = build_optimizer(cfg, model)
+        self.scaler = torch.GradScaler(torch.device(cfg.MODEL.DEVICE).type, enabled=cfg.SOLVER.PRECISION == "float16")
         self._forward: nn.Module = model
         if comm.get_world_size() > 1:
             devices = None if cfg.MODEL.DEVICE == "cpu" else [comm.get_local_rank()]
@@ -112,12 +113,17 @@ class PairTrainer(TrainerBase):
         with autocast(self.cfg.MODEL.DEVICE, self.cfg.SOLVER.PRECISION):
             losses = self._forward(batch)
         self.optimizer.zero_grad()
-        sum(losses.values()).backward()
-        write_metrics(losses, data_time, self.iter)
+        self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+        self.scaler.unscale_(self.optimizer)
         limit = self.cfg.SOLVER.MAX_GRADIENT_NORM or float("inf")
-        if not nn.utils.clip_grad_norm_(self.model.parameters(), limit, foreach=True).isfinite():
+        norm = nn.utils.clip_grad_norm_(self.model.parameters(), limit, foreach=True)
+        *values, norm = torch.stack([*losses.values(), norm]).detach().cpu()  # the step's one wait for a GPU
+        write_metrics(dict(zip(losses, values, strict=True)), data_time, self.iter)
+        if norm.isfinite():
+            self.optimizer.step()
+        elif not self.scaler.is_enabled():  # in float16 an overflow only says that the scale is too high
             raise FloatingPointError
-        self.optimizer.step()
+        self.scaler.update()
         if comm.get_world_size() > 1:
             _average_statistics(self.model)
         self.seconds += time.perf_counter() - self._step_began
@@ -128,6 +134,7 @@ class PairTrainer(TrainerBase):
             "seconds": self.seconds,
             "model": self.model.state_dict(),
             "optimizer": self.optimizer.state_dict(),
+            "scaler": self.scaler.state_dict(),
             "hooks": [hook.state_dict() for hook in self._stateful],
         }
 
@@ -135,6 +142,7 @@ class PairTrainer(TrainerBase):
         load_whole(self.model, state["model"], self.checkpoints)
         self.seconds = state["seconds"]
         self.optimizer.load_state_dict(state["optimizer"])
+        self.scaler.load_state_dict(state.get("scaler", {}))
         for hook, saved in zip(self._stateful, state["hooks"], strict=True):
             if saved:
                 hook.load_state_dict(saved)

@@ -24,7 +24,8 @@ def add_trainer_config(cfg: CfgNode) -> None:
     cfg.SOLVER.EPOCHS = 40.0
     cfg.SOLVER.ITER_RANGE = (1, 1_000_000)
     cfg.SOLVER.MAX_GRADIENT_NORM = 0.0  # 0: no clipping
-    cfg.SOLVER.PRECISION = "auto"  # bfloat16 where the hardware has it, else float32
+    # "auto" is bfloat16 where the hardware has it, else float16 on a GPU. With SOLVER.AMP.ENABLED off, it is float32.
+    cfg.SOLVER.PRECISION = "auto"
 
 
 _DEVICE = Limit(lambda name: bool(re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", name)), "auto, cpu, cuda or cuda:N")
@@ -38,7 +39,7 @@ TRAINER_LIMITS = {
     "DATALOADER.NUM_WORKERS": whole(0, 256),
     "SOLVER.OPTIMIZER": one_of("adamw", "muon", "sgd"),
     "SOLVER.LR_SCHEDULER_NAME": one_of("WarmupCosineLR", "WarmupMultiStepLR", "PaperLR"),
-    "SOLVER.PRECISION": one_of("auto", "bfloat16", "float32"),
+    "SOLVER.PRECISION": one_of("auto", "bfloat16", "float16", "float32"),
     "SOLVER.IMS_PER_BATCH": whole(1, 4096),
     "SOLVER.BASE_LR": above(0, 10),
     "SOLVER.BACKBONE_LR_FACTOR": number(0, 100),
@@ -61,6 +62,8 @@ def derive_trainer_settings(cfg: CfgNode, epoch_size: int) -> None:
     """Fill in the device, the precision and the length of the run. `epoch_size` counts A-side samples."""
     solver = cfg.SOLVER
     cfg.MODEL.DEVICE = choose_device(cfg.MODEL.DEVICE)
+    if solver.PRECISION == "auto" and not solver.AMP.ENABLED:
+        solver.PRECISION = "float32"
     solver.PRECISION = choose_precision(solver.PRECISION, cfg.MODEL.DEVICE)
     cfg.SEED = max(cfg.SEED, 0)
     fewest, most = solver.ITER_RANGE

@@ -13,6 +13,7 @@ from .files import PathLike, absolute, walk
 from .frames import Frame, is_picture, is_video, read_frames
 from .images import is_image
 from .masks import could_be_a_dead_camera, find_masks, tell_of_masks
+from .paths import name_below, shared_folder
 from .threads import read_ahead
 from .watching import Watcher
 
@@ -36,7 +37,7 @@ class FrameSource:
         self.files = [] if watch else self._list_once()
         require(watch or self.files, f"{self.paths[0]}: holds no images or videos")
         places = (path if path.is_dir() else path.parent for path in self.paths)
-        self._root = os.path.commonpath(list(map(absolute, places)))
+        self._root = shared_folder(map(absolute, places))
         self._unreadable_folders: set[str] = set()
 
     @property
@@ -45,7 +46,7 @@ class FrameSource:
 
     def short_name(self, frame: Frame) -> PurePosixPath:
         """The frame's path below the folder that all inputs share, so that namesakes stay apart."""
-        relative = Path(os.path.relpath(frame.path, self._root)).as_posix()
+        relative = name_below(absolute(frame.path), self._root)
         return PurePosixPath(relative if frame.number is None else f"{relative}.{frame.number:06d}")
 
     def frames(

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -37,11 +37,14 @@ def has_bfloat16(device: str) -> bool:
 def choose_precision(wanted: str, device: str) -> str:
     if wanted != "auto":
         return wanted
-    return "bfloat16" if has_bfloat16(device) else "float32"
+    if has_bfloat16(device):
+        return "bfloat16"
+    return "float16" if torch.device(device).type == "cuda" else "float32"
 
 
 def autocast(device: str, precision: str) -> AbstractContextManager[object]:
-    return torch.autocast(torch.device(device).type, torch.bfloat16, enabled=precision == "bfloat16")
+    is_mixed = precision != "float32"
+    return torch.autocast(torch.device(device).type, getattr(torch, precision) if is_mixed else None, is_mixed)
 
 
 def full_precision(like: torch.Tensor) -> AbstractContextManager[object]:
@@ -54,12 +57,17 @@ def without_tf32(device: torch.device) -> Iterator[None]:
     if device.type != "cuda":
         yield
         return
+    # Reading the older flag `allow_tf32` raises once the host program has set these.
+    switches: list[Any] = [torch.backends.cudnn.conv, torch.backends.cuda.matmul]  # type: ignore[attr-defined]
     with _TF32_SWITCH:
-        before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+        before = [switch.fp32_precision for switch in switches]
         try:
+            for switch in switches:
+                switch.fp32_precision = "ieee"
             yield
         finally:
-            torch.backends.cudnn.allow_tf32 = before
+            for switch, precision in zip(switches, before, strict=True):
+                switch.fp32_precision = precision
 
 
 def channels_last(module: Module) -> Module:

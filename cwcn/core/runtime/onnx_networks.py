@@ -18,6 +18,7 @@ from ..runs.header import Header, read_header
 
 METADATA_KEY = "cwcn"
 MAX_MODEL_BYTES = 2 << 30
+_CUDA = "CUDAExecutionProvider"
 _KERNELS_KEPT = 200  # OpenVINO compiles some for each image size, and by default keeps 5,000
 
 
@@ -49,12 +50,14 @@ class OnnxNetwork:
         options.enable_mem_pattern = False  # it would keep a plan for each image size
         # Idle threads that keep spinning would take a core from the decoder.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self.on_gpu = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+        providers: list[Any] = ["CPUExecutionProvider"]
+        if _CUDA in onnxruntime.get_available_providers():
+            providers.insert(0, (_CUDA, {"use_tf32": 0}))  # by default it rounds float32 products to 10 bits
         try:
-            providers = ["CUDAExecutionProvider"] * self.on_gpu + ["CPUExecutionProvider"]
             self.session = onnxruntime.InferenceSession(model, options, providers)
         except Exception as error:
             raise UserError(f"{name}: not a usable ONNX file ({first_line(error)[:80]}); export it again") from error
+        self.on_gpu = _CUDA in self.session.get_providers()  # a build may list it on a machine where it cannot start
         self._input = self.session.get_inputs()[0].name
         self._outputs = [output.name for output in self.session.get_outputs()]
 

@@ -63,8 +63,6 @@ def add_cwcn_config(cfg: CfgNode) -> None:
 
     cfg.INPUT.SCALE = 0.0  # images are resized by this, in training and in prediction. 0: from the box sizes
     cfg.INPUT.CROP_SIZE = 0  # the side of a training crop, after scaling. 0: from the box sizes
-    # For the first share UNTIL of the run, crops have only the share SIDE of that side. They are cheaper.
-    cfg.INPUT.SMALL_CROPS = CfgNode({"UNTIL": 0.0, "SIDE": 0.75})
     cfg.INPUT.TILE_SIZE = 1024  # larger images are predicted in overlapping tiles
     # Whether images may hold defects that have no box: "yes", "no", or "auto" (yes if each has exactly one box).
     cfg.INPUT.PARTIAL_LABELS = "auto"
@@ -112,8 +110,6 @@ DETECTION_LIMITS = TRAINER_LIMITS | {
     "MODEL.PROSL.BETAS": list_of(SHARE, 2, 2),
     "MODEL.DENSE.UNSURE_WEIGHT": SHARE,
     "MODEL.DENSE.FALSE_ALARM_WEIGHT": number(0),
-    "INPUT.SMALL_CROPS.UNTIL": SHARE,
-    "INPUT.SMALL_CROPS.SIDE": above(0, 1),
     "MODEL.BACKBONE.FREEZE_AT": whole(0, 5),
     "MODEL.FPN.IN_FEATURES": _STAGES,
     "MODEL.FPN.OUT_CHANNELS": _WIDTH,

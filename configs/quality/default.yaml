@@ -9,6 +9,7 @@ QUALITY:
   BALANCED: true
   LABEL_SMOOTHING: 0.1
   REVIEW_BY: verdict
+  REVIEW_BELOW: 0.7
   # Each new view costs a pass through the transformer, so there are few.
   AUGMENT: {FLIP: true, ALL_FLIPS_UP_TO: 150, ZOOM: 0.0, LIGHT: 0.0}
 SOLVER:

@@ -1,6 +1,5 @@
 """Training crops: one affine map for zoom, stretch, flips and position, then the lighting."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -88,12 +87,6 @@ class CropMapper:
         self.partial_labels, self.augmentation = partial_labels, augmentation
         self._pixels = ImageCache(self._load)
         self._same_label = group_indices([item.label for item in items])
-
-    def of_size(self, size: int) -> "CropMapper":
-        """The two share their decoded images."""
-        other = copy.copy(self)
-        other.size = size
-        return other
 
     def _load(self, index: int) -> np.ndarray:
         return rescale(self.records[index].pixels(), self.scale)

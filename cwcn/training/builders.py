@@ -1,6 +1,5 @@
 """From a config to the loader and the prediction settings."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,9 +21,7 @@ def build_loader(
     augmentation = Augmentation(**{key.lower(): value for key, value in cfg.INPUT.AUGMENT.items()})
     mapper = _mapper(cfg, records, items, classes, augmentation)
     partner = ScenePairing(items, records) if cfg.DATALOADER.PAIRS else None
-    small = cfg.INPUT.SMALL_CROPS
-    early = round(small.UNTIL * cfg.SOLVER.MAX_ITER), mapper.of_size(32 * math.ceil(small.SIDE * mapper.size / 32))
-    return PairLoader(make_epoch(items), partner, mapper, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED, early)
+    return PairLoader(make_epoch(items), partner, mapper, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED)
 
 
 def support_batches(cfg: CfgNode, records: Sequence[Record], classes: Sequence[str]) -> Iterator[list[Sample]]:

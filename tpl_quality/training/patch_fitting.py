@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 
 from cwcn.core.grouping import spread_evenly
 
@@ -15,6 +17,9 @@ from ..modeling.patch_memory import patches_of
 from .embedded import Embedded
 
 _ORIGIN_IMAGES = 32
+_FEWEST_TO_REFINE = 10  # images of each class
+_SHARPNESS = 4.0  # on the logits, so that images near a border between classes decide where it lies
+_RIDGE = 1e-3
 
 
 @torch.no_grad()
@@ -47,4 +52,12 @@ def even_offsets(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     means = np.stack([logits[labels == label].mean(0) for label in shown])  # (shown, K)
     offsets = np.zeros(logits.shape[1])
     offsets[shown] = means[:, shown].mean() - means[:, shown].mean(0)
-    return offsets * (1 - 1 / counts[shown].min())  # a head that never saw a class says nothing of it
+    offsets *= 1 - 1 / counts[shown].min()  # a head that never saw a class says nothing of it
+    if counts.min() < _FEWEST_TO_REFINE:
+        return offsets
+
+    def balanced_loss(change: np.ndarray) -> float:
+        own = log_softmax(_SHARPNESS * (logits + offsets + change), 1)[np.arange(len(labels)), labels]
+        return -(own / counts[labels]).sum() / len(counts) + _RIDGE * change @ change
+
+    return offsets + minimize(balanced_loss, np.zeros_like(offsets)).x

@@ -26,20 +26,12 @@ class PairLoader(Dataset[list[Sample]]):
         partner: picks B's index for A's. None gives plain, unpaired batches.
         mapper: turns an index into an augmented sample.
         batch_size: images a step, over both halves and all processes.
-        early: a number of steps, and the mapper that takes the place of `mapper` in them.
     """
 
     def __init__(
-        self,
-        epoch: Sequence[int],
-        partner: PairingRule | None,
-        mapper: Mapper,
-        batch_size: int,
-        seed: int,
-        early: tuple[int, Mapper] | None = None,
+        self, epoch: Sequence[int], partner: PairingRule | None, mapper: Mapper, batch_size: int, seed: int
     ) -> None:
         self.epoch, self.partner, self.mapper, self.seed = epoch, partner, mapper, seed
-        self.early_steps, self.early_mapper = early or (0, mapper)
         self.rank, self.processes = comm.get_rank(), comm.get_world_size()
         self.draws = draws_a_step(batch_size, paired=partner is not None)
         self._order: tuple[int, np.ndarray] = (-1, np.empty(0))
@@ -50,8 +42,7 @@ class PairLoader(Dataset[list[Sample]]):
         indices = [self._index_at(position) for position in range(start, start + self.draws)]
         if self.partner:
             indices += [self.partner(index, rng) for index in indices]
-        mapper = self.early_mapper if step < self.early_steps else self.mapper
-        return [mapper(index, rng) for index in indices]
+        return [self.mapper(index, rng) for index in indices]
 
     def _index_at(self, position: int) -> int:
         number, offset = divmod(position, len(self.epoch))

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .env/bin
 READY := .env/.ready
 
-.PHONY: env demo station test check
+.PHONY: env demo station test check floors
 
 env: $(READY)
 
@@ -19,6 +19,13 @@ check: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The install with no torch, at the lowest versions that pyproject.toml allows.
+floors: $(READY)
+	$(BIN)/python -m venv --clear .env-floors
+	$(BIN)/python tools/lowest_versions.py > .env-floors/lowest.txt
+	.env-floors/bin/python -m pip install --quiet --only-binary :all: --no-compile -r .env-floors/lowest.txt pytest httpx
+	.env-floors/bin/python -m pytest --noconftest tests/test_plain_install.py
 
 $(READY): environment.yml setup.py pyproject.toml
 	$(PYTHON) -m venv .env-installer

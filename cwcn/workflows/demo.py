@@ -27,6 +27,7 @@ def demo(out: PathLike | None = None, overrides: Overrides = None) -> tuple[Path
     mixes = [*itertools.combinations(CLASSES, 2), CLASSES, (), ()]
     training = write_chips(folder / "train.json", support, seed=0)
     test = write_chips(folder / "test.json", [mix for mix in mixes * 4 for _ in range(3)], seed=1)
+    write_chips(folder / "good.json", [[]] * GOOD_CHIPS, seed=3)  # for trying good parts alone
     settings = {"SOLVER.MAX_ITER": STEPS, "INPUT.PARTIAL_LABELS": "no"} | as_mapping(overrides)
     run = train(training, val=test, out=folder / "run", overrides=settings)
     unseen = write_chips(folder / "unseen.json", [[UNSEEN_CLASS]] * 3, seed=2)

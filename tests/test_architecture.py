@@ -35,7 +35,7 @@ LAYERS = {
         "data modeling",
         "deploy",
         "config evaluation novelty",
-        "networks",
+        "networks recipes",
         "loading",
         "inspector training",
         "workflows",

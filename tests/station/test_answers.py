@@ -4,6 +4,7 @@ import csv
 import hashlib
 import io
 import shutil
+from collections import defaultdict
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -46,11 +47,13 @@ def test_a_grader_answers_as_predict_does(quality_run, parts, tmp_path):
 def views(good_only_run, line, tmp_path):
     """Rules for parts of two photographs, and parts that are good, bad, short of one, and with a broken one."""
     detector, folder = cwcn.load(good_only_run.folder), tmp_path / "views"
-    by_verdict = {detector.predict(path).verdict: path for path in sorted((line / "test").iterdir())}
+    by_verdict = defaultdict(list)  # each is used once: one picture sent twice is one view
+    for path in sorted((line / "test").iterdir()):
+        by_verdict[detector.predict(path).verdict].append(path)
     folder.mkdir()
     for part, verdicts in {"good": ["OK", "OK"], "bad": ["NG", "OK"], "short": ["OK"], "broken": ["OK"]}.items():
         for number, verdict in enumerate(verdicts):
-            shutil.copy(by_verdict[verdict], folder / f"{part}_view{number}.png")
+            shutil.copy(by_verdict[verdict].pop(), folder / f"{part}_view{number}.png")
     save_text(folder / "broken_view1.png", "no picture")
     return folder, save_text(tmp_path / "rules.yaml", "part: '(.+)_view\\d'\nphotographs: 2")
 

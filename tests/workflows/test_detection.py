@@ -123,9 +123,10 @@ def test_predictions_are_coco_and_can_be_fed_back(form, exported_detector, chips
     for file in (tmp_path / "to_label").glob("*.json"):
         file.write_text(file.read_text().replace('"checked": false', '"checked": true'))
     records = read_dataset(tmp_path / "to_label").records
-    assert [(r.path.name[6:], len(r.boxes)) for r in records] == [
-        (row["file"][-17:], int(row["defects"])) for row in rows[:20]
-    ]
+    by_name = {row["file"][-17:]: row for row in rows}
+    chosen = [by_name.pop(record.path.name[6:]) for record in records]
+    assert [row["score"] for row in chosen] == [row["score"] for row in rows[:20]]  # equal scores come in any order
+    assert [len(record.boxes) for record in records] == [int(row["defects"]) for row in chosen]
 
 
 def test_calibration_sets_thresholds_and_says_what_it_cannot_know(detector_run, chips, tmp_path, capsys):

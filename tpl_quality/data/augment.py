@@ -47,7 +47,7 @@ class ViewMapper:
             pixels = np.full_like(pixels, np.median(np.concatenate([pixels[0], pixels[-1]]), 0))
             pixels[top : top + height, left : left + width] = shrunk
         if self.flip:
-            axes = tuple(np.flatnonzero(rng.random(2) < 0.5))
+            axes: tuple[int, ...] = tuple(np.flatnonzero(rng.random(2) < 0.5).tolist())
             if self.has_one_mirror[index]:
                 axes = MIRRORS[example.key % len(MIRRORS)] if 0 in axes else ()
             pixels = np.ascontiguousarray(np.flip(pixels, axes))

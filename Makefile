@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .env/bin
 READY := .env/.ready
 
-.PHONY: env demo station test check floors
+.PHONY: env demo station test check installs
 
 env: $(READY)
 
@@ -20,12 +20,17 @@ check: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The install with no torch, at the lowest versions that pyproject.toml allows.
-floors: $(READY)
-	$(BIN)/python -m venv --clear .env-floors
-	$(BIN)/python tools/lowest_versions.py > .env-floors/lowest.txt
-	.env-floors/bin/python -m pip install --quiet --only-binary :all: --no-compile -r .env-floors/lowest.txt pytest httpx
-	.env-floors/bin/python -m pytest --noconftest tests/test_plain_install.py
+# The install with no torch: the newest releases on this machine's Python, then the floors on the oldest Python allowed.
+installs: $(READY)
+	$(call test_install,$(PYTHON),)
+	$(call test_install,$(BIN)/python,--lowest)
+
+define test_install
+	$(1) -m venv --clear .env-plain
+	$(BIN)/python tools/requirements.py $(2) > .env-plain/requirements.txt
+	.env-plain/bin/python -m pip install --quiet --only-binary :all: --no-compile -r .env-plain/requirements.txt pytest httpx
+	.env-plain/bin/python -m pytest --noconftest tests/test_plain_install.py
+endef
 
 $(READY): environment.yml setup.py pyproject.toml
 	$(PYTHON) -m venv .env-installer

@@ -3,55 +3,42 @@ name: cwcn
 channels:
   - conda-forge
 dependencies:
+  # Detectron2 is not on PyPI, and these are the newest Python and PyTorch that it is built for with a safe `weights_only`.
   - python 3.12.*
   - detectron2 0.6.* cpu*
   - pytorch 2.10.*
-  - timm 1.0.*
-  - safetensors 0.8.*
-  - pywavelets 1.*
-  - scikit-learn 1.9.*
-  - py-opencv 4.13.*
-  - pillow 12.*
-  - tifffile 2026.*
-  - imagecodecs >=2025.11  # the compressions that tifffile reads
-  - av >=17
-  - pycocotools 2.0.*
-  - onnx 1.21.*
-  - onnxruntime 1.24.*
-  - matplotlib-base 3.*
-  - jinja2 3.*
-  - defusedxml 0.7.*
-  - filelock 3.*
-  - pyyaml 6.*
-  - tqdm 4.*
-  - fastapi-core 0.136.*
-  - starlette 1.*
-  - pydantic 2.*
-  - uvicorn 0.54.*
-  - httptools 0.9.*
-  - python-multipart 0.0.*
-  - prometheus_client 0.26.*
   - pip
   - setuptools 81.*  # Detectron2's release imports pkg_resources
-  # Development
-  - pytest 9.*
-  - hypothesis 6.*
-  - ruff 0.16.*
-  - mypy 1.20.*
-  - httpx 0.28.*
-  - psutil 7.*
-  # What playwright and schemathesis need, since `make` installs the pip section without dependencies
-  - click 8.*
-  - graphql-core 3.*
-  - greenlet 3.*
-  - requests 2.*
-  - rich >=13.9.4
-  - werkzeug 3.*
   - pip:
+      - av==19.*
+      - defusedxml==0.7.*
+      - fastapi==0.171.*
+      - filelock==4.*
+      - httptools==0.9.*
+      - imagecodecs==2027.*  # the compressions that tifffile reads
+      - jinja2==3.*
+      - matplotlib==3.11.*
+      - onnx==1.24.*
+      - onnxruntime==1.32.*
+      - opencv-python-headless==5.1.*
       - openvino==2026.*
+      - pillow==13.*
+      - prometheus-client==0.27.*
+      - pydantic==2.*
+      - python-multipart==0.0.*
+      - pywavelets==1.*
+      - safetensors==0.8.*
+      - scikit-learn==1.10.*
+      - starlette==1.*
+      - tifffile==2027.*
+      - timm==1.1.*
+      - uvicorn==0.59.*
+      # Development
+      - httpx==0.29.*
+      - hypothesis==6.*
+      - mypy==2.5.*
       - playwright==1.66.*  # drives the machine's own Chromium
+      - psutil==7.*
+      - pytest==9.*
+      - ruff==0.17.*
       - schemathesis==4.32.5
-      - harfile==0.6.*  # this and the rest are for schemathesis
-      - hypothesis-graphql==0.13.*
-      - jsonschema-rs==0.60.*
-      - pyrate-limiter==4.*

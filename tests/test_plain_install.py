@@ -1,4 +1,4 @@
-"""A line PC's work, through every dependency. It needs no torch and no fixture, so `make floors` can run it too."""
+"""A line PC's work, through every dependency. It needs no torch and no fixture, so `make installs` can run it too."""
 
 import csv
 import json
@@ -28,8 +28,11 @@ def test_pictures_of_each_kind_get_the_same_verdict(tmp_path):
     picture.save(tmp_path / "a.webp", lossless=True)
     tifffile.imwrite(tmp_path / "b.tif", np.asarray(picture), compression="lzw")
     with av.open(str(tmp_path / "c.mkv"), "w") as video:
+        video.metadata["title"] = "cafe"
         stream = video.add_stream("ffv1", 5, width=picture.width, height=picture.height, pix_fmt="bgr0")
         video.mux([*stream.encode(av.VideoFrame.from_image(picture)), *stream.encode()])
+    in_latin_1 = (tmp_path / "c.mkv").read_bytes().replace(b"cafe", b"caf\xe9")  # as cameras write titles
+    (tmp_path / "c.mkv").write_bytes(in_latin_1)
     cwcn.predict(DETECTOR, [PICTURE, *sorted(tmp_path.iterdir())], out=tmp_path / "out", overlays=True)
     with (tmp_path / "out/verdicts.csv").open(encoding="utf-8-sig") as table:
         rows = [(row["verdict"], row["score"]) for row in csv.DictReader(table)]

@@ -16,9 +16,19 @@ async def make_environment(specification: Path, prefix: Path) -> None:
     records = await solve(wanted["channels"], packages, virtual_packages=VirtualPackage.detect())
     print(f"Installing {len(records)} packages into {prefix} (about 3 GB)", flush=True)
     await install(records, prefix.resolve(), show_progress=sys.stderr.isatty())
-    pip = [str(prefix / "bin/python"), "-m", "pip", "install", "--quiet", "--no-deps", "--root-user-action=ignore"]
+    pip = [
+        str(prefix / "bin/python"),
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--no-warn-conflicts",
+        "--root-user-action=ignore",
+    ]
     subprocess.run([*pip, *from_pip], check=True)
-    subprocess.run([*pip, "--no-build-isolation", "--editable", str(specification.resolve().parent)], check=True)
+    subprocess.run(
+        [*pip, "--no-deps", "--no-build-isolation", "--editable", str(specification.resolve().parent)], check=True
+    )
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ async def _read_body(headers: Headers, receive: Receive, most: int) -> bytes:
     while True:
         try:
             message = await asyncio.wait_for(receive(), deadline - time.monotonic())
-        except asyncio.TimeoutError:
+        except TimeoutError:
             raise Refusal(408, f"the request was not whole after {_BODY_SECONDS} seconds") from None
         if message["type"] == "http.disconnect":
             raise Refusal(400, "the sender left before the request was whole")

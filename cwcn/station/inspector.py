@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..core.errors import UserError
 from ..core.io.frames import Frame
 from ..core.novelty.drift_reference import Traits
 from ..core.policy import ERROR
-from ..core.runtime.loading import Predictor, Result
+from ..core.runtime.loading import Predictor
 from ..core.runtime.prediction import judge_frame
 from .answers import Image, Judgement
 
@@ -30,7 +30,7 @@ class Seen:
     heat: Callable[[], np.ndarray | None] = lambda: None  # it may cost a second pass, so it is made only if it is kept
 
 
-class Inspector(ABC, Generic[Result]):
+class Inspector[Result](ABC):
     task: str
     reviews_by: Literal["boxes", "class"]
     groups_parts = False  # whether the rules make one part of several pictures

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -98,7 +98,7 @@ def measure_memory(model: Path, images: Path, scratch: Path) -> list[Row]:
 def time_history(model: Path, scratch: Path) -> list[Row]:
     folder = scratch / "history"
     _write_synthetic_record(folder)
-    middle = datetime.fromtimestamp(_FIRST_SECOND + RECORDS // 2, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+    middle = datetime.fromtimestamp(_FIRST_SECOND + RECORDS // 2, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     searches = ["", "part=part7", "part=none", "lot=small3", "verdict=NG", "verdict=ERROR", f"until={middle}"]
     searches += [
         "lot=large&verdict=ERROR",

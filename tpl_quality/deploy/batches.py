@@ -17,9 +17,7 @@ BATCH = 8
 
 
 def in_batches(images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    stream = iter(images)
-    while batch := list(itertools.islice(stream, BATCH)):
-        yield np.stack(batch)
+    return map(np.stack, itertools.batched(images, BATCH))
 
 
 def prepare_all(settings: GraderSettings, examples: Sequence[Example]) -> Iterator[np.ndarray]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from detectron2.config import CfgNode
 from detectron2.engine import HookBase
@@ -23,12 +23,9 @@ from .models import seeded
 from .pairs import PairLoader
 from .trainer import PairTrainer, TrainingResult
 
-Model = TypeVar("Model", bound=nn.Module)
-Judge = TypeVar("Judge", bound=Predictor[Any, Any])
-
 
 @dataclass(frozen=True)
-class Finished(Generic[Judge]):
+class Finished[Judge: Predictor[Any, Any]]:
     predictor: Judge
     files: dict[str, bytes]  # beside the weights and the config
     metrics: dict[str, Any]
@@ -39,7 +36,7 @@ class Scores(NamedTuple):
     documents: dict[str, str]  # the report, and any other results for people
 
 
-class TrainingJob(ABC, Generic[Model, Judge]):
+class TrainingJob[Model: nn.Module, Judge: Predictor[Any, Any]](ABC):
     """A package's subclass says what differs. It derives and checks all its settings before `run` is called."""
 
     kind: ModelKind[Any, Judge]

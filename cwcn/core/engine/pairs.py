@@ -1,7 +1,7 @@
 """The pair loader. A batch depends only on the seed and the step, so a resumed run sees the same samples."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from detectron2.utils import comm
@@ -9,7 +9,6 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..errors import require
 
-T = TypeVar("T")
 Sample = dict[str, Any]
 PairingRule = Callable[[int, np.random.Generator], int]
 Mapper = Callable[[int, np.random.Generator], Sample]
@@ -64,7 +63,7 @@ def draws_a_step(batch_size: int, paired: bool) -> int:
     return batch_size // unit
 
 
-def pick(options: Sequence[T], rng: np.random.Generator) -> T:
+def pick[T](options: Sequence[T], rng: np.random.Generator) -> T:
     return options[int(rng.integers(len(options)))]
 
 

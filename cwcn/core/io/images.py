@@ -308,7 +308,7 @@ def rescale(pixels: np.ndarray, scale: float) -> np.ndarray:
 
 def to_rgb(pixels: np.ndarray, white_level: WhiteLevel) -> np.ndarray:
     """(H, W, 3) float32 in 0-255, as models take it. 8-bit pixels are on that scale already."""
-    values = pixels.astype(np.float32)
+    values: np.ndarray = pixels.astype(np.float32)
     if pixels.dtype != np.uint8:
         black, white = white_level if isinstance(white_level, Sequence) else (0, white_level or WHITE_LEVELS[-1])
         values = (values - black) * 255 / (white - black)

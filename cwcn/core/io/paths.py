@@ -3,12 +3,9 @@
 import re
 from collections.abc import Iterable
 from pathlib import PurePath, PurePosixPath
-from typing import TypeVar
-
-AnyPath = TypeVar("AnyPath", bound=PurePath)
 
 
-def shared_folder(folders: Iterable[AnyPath]) -> AnyPath:
+def shared_folder[AnyPath: PurePath](folders: Iterable[AnyPath]) -> AnyPath:
     """The deepest folder that is, or holds, each of them. Across drives it is the empty path."""
     first, *others = set(folders)
     holding_all = (place for place in (first, *first.parents) if all(each.is_relative_to(place) for each in others))

@@ -6,14 +6,12 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import UserError
 
-T = TypeVar("T")
 
-
-def map_ahead(function: Callable[[T], Any], items: Iterable[T], ahead: int = 2) -> Iterator[tuple[T, Any]]:
+def map_ahead[T](function: Callable[[T], Any], items: Iterable[T], ahead: int = 2) -> Iterator[tuple[T, Any]]:
     """Yield (item, its result or its UserError) in order, working at most `ahead` items in advance on threads."""
 
     def attempt(item: T) -> Any:
@@ -33,7 +31,7 @@ def map_ahead(function: Callable[[T], Any], items: Iterable[T], ahead: int = 2) 
             yield done, future.result()
 
 
-def read_ahead(
+def read_ahead[T](
     produce: Callable[[threading.Event], Iterable[T]], stop: threading.Event | None = None
 ) -> Generator[T, None, None]:
     """The items of `produce(stop)`, made two in advance. `stop` is set once the caller or another wants no more."""

@@ -20,7 +20,7 @@ def read_video(path: Path) -> Iterator[np.ndarray]:
     try:
         # An absolute name is never taken for a URL, and a playlist under a video's name gets no network.
         options = {"protocol_whitelist": "file"}
-        with av.open(str(path.resolve()), container_options=options, metadata_errors="replace") as container:
+        with av.open(str(path.resolve()), container_options=options) as container:
             if not container.streams.video:
                 raise UserError(f"{path}: holds no video")
             video = container.streams.video[0]

@@ -1,7 +1,7 @@
 """The header that a run's manifest and an exported file share: the format, the task and the prediction settings."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from ... import __version__
 from ..console import note
@@ -9,7 +9,6 @@ from ..errors import UserError, require
 from ..io.files import fingerprint, now
 from .migrations import migrate
 
-T = TypeVar("T")
 Header = dict[str, Any]
 
 FORMAT_VERSION = 2
@@ -42,7 +41,7 @@ def read_header(stored: Any, task: str, source: object) -> Header:
     return migrate(stored)
 
 
-def read_settings(kind: type[T], header: Header, source: object) -> T:
+def read_settings[T](kind: type[T], header: Header, source: object) -> T:
     """The prediction settings as the dataclass `kind`, which checks their ranges."""
     edited = header.get("model_checksum") != fingerprint(header["model"])
     try:

@@ -6,13 +6,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from ..errors import require
-
-Module = TypeVar("Module", bound=torch.nn.Module)
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _TF32_SWITCH = threading.RLock()
@@ -70,7 +68,7 @@ def without_tf32(device: torch.device) -> Iterator[None]:
                 switch.fp32_precision = precision
 
 
-def channels_last(module: Module) -> Module:
+def channels_last[Module: torch.nn.Module](module: Module) -> Module:
     return module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -17,10 +16,6 @@ from ..runs.folder import Run
 from ..runs.header import read_settings
 from .onnx_networks import open_export
 
-Settings = TypeVar("Settings")
-Result = TypeVar("Result")
-Loaded = TypeVar("Loaded")
-
 
 @dataclass(frozen=True)
 class Origin:
@@ -31,7 +26,7 @@ class Origin:
     training_images: Sequence[str] = ()
 
 
-class Predictor(ABC, Generic[Settings, Result]):
+class Predictor[Settings, Result](ABC):
     """What prediction needs of either package's model. Any number of threads may share one."""
 
     def __init__(self, networks: Networks, settings: Settings, origin: Origin | None = None) -> None:
@@ -62,7 +57,7 @@ class Predictor(ABC, Generic[Settings, Result]):
 
 
 @dataclass(frozen=True)
-class ModelKind(Generic[Settings, Loaded]):
+class ModelKind[Settings, Loaded]:
     """What a package says of its models."""
 
     task: str

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 import cv2
 import numpy as np
@@ -20,14 +20,14 @@ from ..io.sources import FrameSource
 from ..io.tables import recover_rows
 from ..io.watching import place_of
 from ..policy import ERROR
-from .loading import Predictor, Result
+from .loading import Predictor
 from .part_table import PARTS_OUTPUT, PartTable
 from .verdict_log import VerdictLog, can_continue
 
 _RECORD_COLUMNS = ("time", "model", "sha256")
 
 
-class Results(ABC, Generic[Result]):
+class Results[Result](ABC):
     """What a package writes of its model's results."""
 
     table: Output
@@ -49,11 +49,11 @@ class Results(ABC, Generic[Result]):
         """Called for each result. What it returns must be plain data, and comes back in `finish`."""
         return None
 
-    def finish(self, kept: Callable[[], Iterable[Any]]) -> None:
+    def finish(self, kept: Callable[[], Iterable[Any]]) -> None:  # noqa: B027  # a package may have none
         """Write the other files. `kept()` streams what `keep` returned, also in a watch's earlier sittings."""
 
 
-def judge_frame(predictor: Predictor[Any, Result], frame: Frame) -> Result | UserError:
+def judge_frame[Result](predictor: Predictor[Any, Result], frame: Frame) -> Result | UserError:
     try:
         return predictor.predict_pixels(frame.require_pixels(), frame.name)
     except UserError as error:

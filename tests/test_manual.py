@@ -18,18 +18,21 @@ from tests.helpers import ROOT, TOY, TOY_QUALITY, save_text, write_easy_parts
 from tpl_quality.cli import main as quality_main
 
 HOSTILE = "<img src=x onerror=document.write('ran')> $x$ 划痕"
-SHORT = ["SOLVER.MAX_ITER", "2"]
+SHORT = {
+    "cwcn": ["SOLVER.MAX_ITER", "2", "MODEL.GOOD_PARTS.PATCHES", "64"],
+    "tpl-quality": ["SOLVER.MAX_ITER", "2", "QUALITY.NETWORK.SIZE", "84"],
+}
 
 
 def test_the_readmes_commands_run_with_the_real_backbone(tmp_path, monkeypatch, capsys):
-    """Only the number of steps is cut. This downloads 15 MB of weights, once."""
+    """Only the numbers of steps and patches are cut. This downloads the default weights, once."""
     monkeypatch.chdir(tmp_path)
     commands = re.findall(r"^(cwcn|tpl-quality) ([^#\n]*)", (ROOT / "README.md").read_text(), re.MULTILINE)
     assert len(commands) >= 8
     for program, line in [("cwcn", "demo"), *commands]:
         arguments = shlex.split(line)
         trains = arguments[0] in ("demo", "train", "add-class", "adapt")
-        assert (cwcn_main if program == "cwcn" else quality_main)(arguments + SHORT * trains) == 0, line
+        assert (cwcn_main if program == "cwcn" else quality_main)(arguments + SHORT[program] * trains) == 0, line
     assert "synthetic" in capsys.readouterr().out
     assert (tmp_path / "runs/demo/detections.jpg").exists()
 

@@ -1,5 +1,7 @@
 """The choices that depend on a GPU, with the GPU mocked."""
 
+from functools import partial
+
 import pytest
 import torch
 import yaml
@@ -30,9 +32,10 @@ def test_an_overflow_in_fp16_lowers_the_scale_and_spoils_no_weight(jobs, tmp_pat
     assert all(tensor.isfinite().all() for tensor in load_file(tmp_path / "model.safetensors").values())
 
 
-def test_tf32_is_switched_off_and_back_as_the_host_program_had_it(monkeypatch):
+def test_tf32_is_switched_off_and_back_as_the_host_program_had_it(request):
     products = torch.backends.cuda.matmul
-    monkeypatch.setattr(products, "fp32_precision", "tf32")
+    request.addfinalizer(partial(setattr, products, "fp32_precision", products.fp32_precision))
+    products.fp32_precision = "tf32"
     with hardware.without_tf32(torch.device("cuda")):
         assert products.fp32_precision == torch.backends.cudnn.conv.fp32_precision == "ieee"
     assert products.fp32_precision == "tf32"

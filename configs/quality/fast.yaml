@@ -1,4 +1,4 @@
-# A small convolutional network, fine-tuned whole: less accurate than the default, and several times as fast.
+# A small convolutional network, fine-tuned whole: less sure than the default, and several times as fast.
 _BASE_: _base.yaml
 QUALITY:
   NETWORK: {BACKBONE: convnext_atto.d2_in1k, STAGES: [3, 4], SPP_LEVELS: [1], POOLING: [avg, max]}

@@ -4,6 +4,7 @@ Bands are stacked as (N, 4C, H/2, W/2), one block of C channels a band: the low 
 across columns, and on the diagonal. That is PyWavelets' order (cA, cH, cV, cD).
 """
 
+import itertools
 from typing import Any
 
 import pywt
@@ -31,6 +32,10 @@ def _regroup(x: Tensor, groups: int) -> Tensor:
     return x.reshape(count, groups, -1, height, width).transpose(1, 2).reshape(count, channels, height, width)
 
 
+def pad_to_even(x: Tensor) -> Tensor:
+    return F.pad(x, (0, x.shape[3] % 2, 0, x.shape[2] % 2))
+
+
 def filter_split(x: Tensor, filters: Tensor) -> tuple[Tensor, Tensor]:
     """(bands, low band) of x with even sides, for any wavelet. `filters` is (4C, 1, K, K), four a channel."""
     channels = len(filters) // 4
@@ -50,31 +55,41 @@ def filter_merge(bands: Tensor, extra_low: Tensor | None, filters: Tensor) -> Te
     )
 
 
+def _to_sum_and_difference(first: Tensor, second: Tensor) -> None:
+    """In place: the transform is bound by memory, and temporaries would double what it touches."""
+    first += second
+    torch.add(first, second, alpha=-2, out=second)
+
+
 def _split(x: Tensor) -> tuple[Tensor, Tensor]:
     count, channels, height, width = x.shape
-    cells = x.permute(0, 2, 3, 1).reshape(count, height // 2, 2, width // 2, 2, channels)
-    top, bottom = cells.unbind(2)  # (N, H/2, W/2, column, C)
-    bands = x.new_empty(count, height // 2, width // 2, 2, 2, channels)  # (..., across columns, across rows, C)
-    for index, rows in enumerate((top + bottom, top - bottom)):
-        left, right = rows.unbind(3)
-        torch.add(left, right, out=bands[:, :, :, 0, index])
-        torch.sub(left, right, out=bands[:, :, :, 1, index])
+    if height % 2 or width % 2:
+        x = pad_to_even(x)
+    left, right = _cells(x).unbind(3)  # (N, H/2, W/2, row, C)
+    bands = x.new_empty(count, *left.shape[1:3], 2, 2, channels)  # (..., across columns, across rows, C)
+    torch.add(left, right, out=bands[:, :, :, 0])
+    torch.sub(left, right, out=bands[:, :, :, 1])
+    _to_sum_and_difference(*bands.unbind(4))
     bands = bands.flatten(3).permute(0, 3, 1, 2)
     return bands, bands[:, :channels]
 
 
-def _merge(bands: Tensor, extra_low: Tensor | None) -> Tensor:
-    count, stacked, height, width = bands.shape
-    channels = stacked // 4
-    smooth, detail = bands.permute(0, 2, 3, 1).reshape(count, height, width, 2, 2, channels).unbind(3)
-    cells = bands.new_empty(count, height, 2, width, 2, channels)
-    for column, rows in enumerate((smooth + detail, smooth - detail)):
-        low, high = rows.unbind(3)
-        if extra_low is not None:
-            low += extra_low.permute(0, 2, 3, 1)
-        torch.add(low, high, out=cells[:, :, 0, :, column])
-        torch.sub(low, high, out=cells[:, :, 1, :, column])
-    return cells.view(count, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
+def _cells(x: Tensor) -> Tensor:
+    """A view (N, H/2, W/2, column, row, C)."""
+    return x.unflatten(3, (-1, 2)).unflatten(2, (-1, 2)).permute(0, 2, 4, 5, 3, 1)
+
+
+def _add_merged(y: Tensor, bands: Tensor) -> Tensor:
+    cells = bands.permute(0, 2, 3, 1).unflatten(3, (2, 2, -1))
+    for axis in (3, 4):
+        _to_sum_and_difference(*cells.unbind(axis))
+    if not (y.shape[2] % 2 or y.shape[3] % 2):
+        _cells(y).add_(cells)
+        return y
+    for column, row in itertools.product((0, 1), repeat=2):
+        corners = y[:, :, row::2, column::2].permute(0, 2, 3, 1)
+        corners += cells[:, : corners.shape[1], : corners.shape[2], column, row]
+    return y
 
 
 # The transform is orthogonal, so each direction is the other's gradient. Passing the low band separately
@@ -82,29 +97,33 @@ def _merge(bands: Tensor, extra_low: Tensor | None) -> Tensor:
 class _HaarSplit(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.shape = x.shape
         return _split(x)
 
     @staticmethod
     def backward(ctx: Any, bands: Tensor, low: Tensor) -> Tensor:
-        return _merge(bands, low)
+        bands = bands.clone(memory_format=torch.channels_last)
+        bands[:, : low.shape[1]] += low
+        gradient = torch.empty(ctx.shape, dtype=low.dtype, device=low.device, memory_format=torch.channels_last)
+        return _add_merged(gradient.zero_(), bands)
 
 
 class _HaarMerge(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, bands: Tensor, extra_low: Tensor | None) -> Tensor:
-        return _merge(bands, extra_low)
+    def forward(ctx: Any, y: Tensor, bands: Tensor) -> Tensor:
+        ctx.mark_dirty(y)
+        return _add_merged(y, bands)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
-        bands, low = _split(gradient)
-        return bands, low if ctx.needs_input_grad[1] else None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        return gradient, _split(gradient)[0]
 
 
 def haar_split(x: Tensor) -> tuple[Tensor, Tensor]:
-    """`filter_split` for Haar by additions on channels-last slices, times HAAR_GAIN."""
+    """`filter_split` for Haar by additions on channels-last slices, times HAAR_GAIN. Odd sides are padded."""
     return _HaarSplit.apply(x)
 
 
-def haar_merge(bands: Tensor, extra_low: Tensor | None = None) -> Tensor:
-    """`filter_merge` for Haar by additions, times HAAR_GAIN."""
-    return _HaarMerge.apply(bands, extra_low)
+def add_haar_merged(y: Tensor, bands: Tensor) -> Tensor:
+    """Adds the inverse transform of `bands`, times HAAR_GAIN, to y in place. It overwrites `bands`."""
+    return _HaarMerge.apply(y, bands)

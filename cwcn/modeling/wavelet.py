@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from .depthwise import depthwise_conv
 from .exchange import Exchange
-from .transforms import HAAR_GAIN, filter_bank, filter_merge, filter_split, haar_merge, haar_split
+from .transforms import HAAR_GAIN, add_haar_merged, filter_bank, filter_merge, filter_split, haar_split, pad_to_even
 
 
 class Scale(nn.Module):
@@ -68,7 +68,7 @@ class WTConv2d(nn.Module):
         if self.idle_gain is None or (exchange and not exchange.is_linear):
             y = depthwise_conv(x, kernel, bias)
             if self.wt_levels:
-                y += self._branch(x, 0, exchange)
+                y = self._add_branch(y, x, exchange)
         else:
             as_centre_tap = F.pad(self.idle_gain, [int(kernel.shape[-1]) // 2] * 4)[:, None]
             y = depthwise_conv(x, kernel + as_centre_tap, bias)
@@ -76,21 +76,28 @@ class WTConv2d(nn.Module):
                 y = exchange.add_effect(y, x, self.idle_gain, self.wt_levels)
         return y[:, :, :: self.stride, :: self.stride] if self.stride > 1 else y
 
-    def _branch(self, x: Tensor, level: int, exchange: Exchange | None) -> Tensor:
-        tracing = torch.jit.is_tracing()
-        by_adds = self.is_haar and not tracing  # a trace cannot record writes into slices
-        height, width = x.shape[2:]
-        padded = tracing or height % 2 or width % 2
-        if padded:
-            x = F.pad(x, (0, width % 2, 0, height % 2))
-        bands, low = haar_split(x) if by_adds else filter_split(x, self.wt_filter)
+    def _add_branch(self, y: Tensor, x: Tensor, exchange: Exchange | None) -> Tensor:
+        if self.is_haar and not torch.jit.is_tracing():  # a trace cannot record writes into slices
+            return self._add_haar_branch(y, x, 0, exchange)
+        return y + self._filtered_branch(x, 0, exchange)
+
+    def _add_haar_branch(self, y: Tensor, x: Tensor, level: int, exchange: Exchange | None) -> Tensor:
+        bands, low = haar_split(x)
         # Going down and back up, this level's bands pass 2 * (level + 1) unscaled transforms.
-        bands = depthwise_conv(bands, self._kernel(level, HAAR_GAIN ** (-2 * (level + 1)) if by_adds else 1.0))
-        if exchange:
-            bands = exchange(bands, level)
-        deeper = self._branch(low, level + 1, exchange) if level + 1 < self.wt_levels else None
-        y = haar_merge(bands, deeper) if by_adds else filter_merge(bands, deeper, self.iwt_filter)
-        return y[:, :, :height, :width] if padded else y
+        bands = self._convolve(bands, level, HAAR_GAIN ** (-2 * (level + 1)), exchange)
+        if level + 1 < self.wt_levels:
+            self._add_haar_branch(bands[:, : self.in_channels], low, level + 1, exchange)
+        return add_haar_merged(y, bands)
+
+    def _filtered_branch(self, x: Tensor, level: int, exchange: Exchange | None) -> Tensor:
+        bands, low = filter_split(pad_to_even(x), self.wt_filter)
+        deeper = self._filtered_branch(low, level + 1, exchange) if level + 1 < self.wt_levels else None
+        merged = filter_merge(self._convolve(bands, level, 1.0, exchange), deeper, self.iwt_filter)
+        return merged[:, :, : x.shape[2], : x.shape[3]]
+
+    def _convolve(self, bands: Tensor, level: int, factor: float, exchange: Exchange | None) -> Tensor:
+        bands = depthwise_conv(bands, self._kernel(level, factor))
+        return exchange(bands, level) if exchange else bands
 
     def _kernel(self, level: int, factor: float) -> Tensor:
         """The level's scaled kernels, reordered from four a channel to one block a band."""

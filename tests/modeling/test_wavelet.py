@@ -5,7 +5,7 @@ import torch
 
 from cwcn.modeling import WTConv2d
 from cwcn.modeling.exchange import LEVELS_CROSSED, Exchange
-from cwcn.modeling.transforms import HAAR_GAIN, filter_bank, filter_merge, filter_split, haar_merge, haar_split
+from cwcn.modeling.transforms import HAAR_GAIN, add_haar_merged, filter_bank, filter_merge, filter_split, haar_split
 from tests.oracle import OracleWTConv
 
 
@@ -27,7 +27,7 @@ def test_haar_agrees_with_pywavelets_in_both_directions():
     low, highs = pywt.dwt2(x.numpy(), "haar")
     expected = torch.from_numpy(np.concatenate([low, *highs], 1))
     torch.testing.assert_close(haar_split(x)[0] / HAAR_GAIN, expected)
-    torch.testing.assert_close(haar_merge(expected) / HAAR_GAIN, x)
+    torch.testing.assert_close(add_haar_merged(torch.zeros_like(x), expected.clone()) / HAAR_GAIN, x)
 
 
 @pytest.mark.parametrize("wavelet", ["db1", "db2", "sym4"])

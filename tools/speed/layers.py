@@ -15,6 +15,7 @@ from .timing import Row, race, speed_up
 
 BATCH = 8
 TINY_STAGES = ((96, 56, 5, 3), (192, 28, 4, 3), (384, 14, 3, 9), (768, 7, 2, 3))  # channels, side, levels, blocks
+ODD_SHAPES = {(6, 80, 72, 56): 5, (6, 160, 37, 29): 4, (6, 320, 20, 20): 3}  # and their levels
 
 
 def _forward(module: Callable[[Tensor], Tensor], x: Tensor) -> None:
@@ -27,21 +28,26 @@ def _train(module: nn.Module, x: Tensor, gradient: Tensor) -> None:
     module(x.detach().requires_grad_()).backward(gradient)
 
 
+def _race_layers(shape: tuple[int, ...], levels: int) -> np.ndarray:
+    """Seconds of the oracle and the layer: forward, then with backward. Each has its own network's memory layout."""
+    channels, x = shape[1], torch.randn(shape)
+    oracle, layer = OracleWTConv(channels, wt_levels=levels), WTConv2d(channels, channels, wt_levels=levels)
+    last = x.contiguous(memory_format=torch.channels_last)
+    forward = race(partial(_forward, oracle, x), partial(_forward, layer, last), rounds=25)
+    return np.array(forward + race(partial(_train, oracle, x, x), partial(_train, layer, last, last)))
+
+
 def time_layer() -> list[Row]:
-    """All 18 layers of WTConvNeXt-T at 224 px in float32, each side in the memory layout of its own network."""
+    """In float32: all 18 layers of WTConvNeXt-T at 224 px, and shapes whose sides turn odd."""
     keep_freed_memory()
-    totals = np.zeros(4)
-    for channels, side, levels, blocks in TINY_STAGES:
-        oracle, layer = OracleWTConv(channels, wt_levels=levels), WTConv2d(channels, channels, wt_levels=levels)
-        x = torch.randn(BATCH, channels, side, side)
-        last = x.contiguous(memory_format=torch.channels_last)
-        forward = race(partial(_forward, oracle, x), partial(_forward, layer, last))
-        training = race(partial(_train, oracle, x, x), partial(_train, layer, last, last))
-        totals += blocks * np.array(forward + training)
-    return [
-        speed_up("WTConv2d, forward", totals[0], totals[1], "2x"),
-        speed_up("WTConv2d, forward and backward", totals[2], totals[3], "2x"),
-    ]
+    stages = [blocks * _race_layers((BATCH, width, side, side), levels) for width, side, levels, blocks in TINY_STAGES]
+    seconds = {"the layers of WTConvNeXt-T": np.sum(stages, 0)}
+    seconds |= {f"{shape}, {levels} levels": _race_layers(shape, levels) for shape, levels in ODD_SHAPES.items()}
+    rows = []
+    for name, (slow, fast, slow_training, fast_training) in seconds.items():
+        rows.append(speed_up(f"WTConv2d, {name}: forward", slow, fast, "2x"))
+        rows.append(speed_up("The same with backward", slow_training, fast_training, "2x"))
+    return rows
 
 
 def time_network() -> list[Row]:

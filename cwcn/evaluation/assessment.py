@@ -30,11 +30,17 @@ UNCALIBRATED = "The thresholds are uncalibrated: set them on held-out parts with
 
 
 def predict_records(detector: Detector, records: Sequence[Record], label: str = "predicting") -> list[Prediction]:
-    predictions = []
-    for record, pixels in progress_bar(map_ahead(Record.pixels, records), label, total=len(records)):
+    def predict(loaded: tuple[Record, np.ndarray | UserError]) -> Prediction:
+        record, pixels = loaded
         if isinstance(pixels, UserError):
             raise pixels
-        predictions.append(detector.predict_pixels(pixels, record.path))
+        return detector.predict_pixels(pixels, record.path)
+
+    predictions, answers = [], detector.in_flight(predict, map_ahead(Record.pixels, records))
+    for _, answer in progress_bar(answers, label, total=len(records)):
+        if isinstance(answer, UserError):
+            raise answer
+        predictions.append(answer)
     return predictions
 
 

@@ -34,7 +34,17 @@ class ChannelNorm(nn.LayerNorm):
         super().__init__(channels, eps=1e-6)
 
     def forward(self, x: Tensor) -> Tensor:
+        if torch.jit.is_tracing():
+            return self._by_convolutions(x)
         return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+    def _by_convolutions(self, x: Tensor) -> Tensor:
+        """For exports. The runtimes copy a tensor at each permute, which took a quarter of their time."""
+        (channels,) = self.normalized_shape
+        averaging = torch.full((1, channels, 1, 1), 1 / channels)
+        centred = x - F.conv2d(x, averaging)
+        standardised = centred * torch.rsqrt(F.conv2d(centred * centred, averaging) + self.eps)
+        return standardised * self.weight.view(-1, 1, 1) + self.bias.view(-1, 1, 1)
 
 
 class Mlp(nn.Module):

@@ -110,3 +110,23 @@ sizes = sorted(itertools.product(range(2, 16), repeat=2), key=numpy.prod, revers
 print(-megabytes_after(sizes[:60]) + megabytes_after(sizes[60:]))
 """
     assert float(run_python("-c", script, fast_exports[cwcn]).stdout) < 30
+
+
+def test_a_folder_is_judged_side_by_side_in_order_and_as_single_images_are(trained, fast_exports, tmp_path, monkeypatch):
+    exported, streams, compile_graph = fast_exports[trained.api], [], OpenVinoNetwork._compile
+    monkeypatch.setattr(loading, "IN_FLIGHT", 3)
+    monkeypatch.setattr(OpenVinoNetwork, "_compile", lambda self, **k: streams.append(k) or compile_graph(self, **k))
+    model, paths = trained.api.load(exported), sorted(trained.images.iterdir())
+    expected = list(map(model.predict, paths))
+    assert len(streams) == 1, "a lone caller pays for no second graph"
+    together = threading.Barrier(3, timeout=60)  # breaks unless three images are in flight
+
+    def predict(path):
+        if path in paths[:3]:
+            together.wait()
+        return model.predict(path)
+
+    assert list(model.in_flight(predict, paths)) == list(zip(paths, expected, strict=True))
+    trained.api.predict(exported, trained.images, out=tmp_path)
+    rows = [(row["file"], row["verdict"]) for row in read_csv(tmp_path / trained.table)]
+    assert rows == [(str(path), result.verdict) for path, result in zip(paths, expected, strict=True)]

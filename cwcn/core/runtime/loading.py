@@ -1,20 +1,21 @@
 """The one model loader. An exported file needs neither torch nor Detectron2."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from ..errors import explaining_missing_packages
+from ..errors import UserError, explaining_missing_packages
 from ..io.files import PathLike, fingerprint, now
 from ..io.images import ImageLike, image_name, read_image
+from ..io.threads import map_ahead
 from ..policy import MAIN, Network, Networks
 from ..runs.folder import Run
 from ..runs.header import read_settings
-from .onnx_networks import open_export
+from .onnx_networks import IN_FLIGHT, OpenVinoNetwork, open_export
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,14 @@ class Predictor[Settings, Result](ABC):
     def predict(self, image: ImageLike) -> Result:
         """Judge a file, a PIL image, or a grey or RGB array."""
         return self.predict_pixels(read_image(image), image_name(image))
+
+    def in_flight[Item, Answer](
+        self, judge: Callable[[Item], Answer], items: Iterable[Item]
+    ) -> Iterator[tuple[Item, Answer | UserError]]:
+        """Each item and its answer, in order. `judge` calls this model, on several threads where that is faster."""
+        if not all(isinstance(network, OpenVinoNetwork) for network in self.networks.values()):
+            return ((item, judge(item)) for item in items)
+        return map_ahead(judge, items, IN_FLIGHT)
 
     @abstractmethod
     def predict_pixels(self, pixels: np.ndarray, name: object) -> Result:

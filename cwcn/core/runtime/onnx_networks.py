@@ -2,6 +2,7 @@
 
 import json
 import os
+import queue
 import sys
 import threading
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from ..runs.header import Header, read_header
 
 METADATA_KEY = "cwcn"
 MAX_MODEL_BYTES = 2 << 30
+IN_FLIGHT = min(4, os.cpu_count() or 1)  # images at once: one small image cannot keep every core busy
 _CUDA = "CUDAExecutionProvider"
 _KERNELS_KEPT = 200  # OpenVINO compiles some for each image size, and by default keeps 5,000
 
@@ -81,8 +83,8 @@ class OpenVinoNetwork:
     """OpenVINO. With convolutions in bf16 it is about twice as fast, and moves the scores slightly."""
 
     def __init__(self, model: bytes, bf16: bool) -> None:
-        core = _openvino().Core()
-        graph = core.read_model(model)
+        self._core = _openvino().Core()
+        self._graph = graph = self._core.read_model(model)
         first, *rest = graph.input().get_partial_shape()
         # Where only the batch size varies, a graph for exactly one image is a third faster.
         self._one_by_one = first.is_dynamic and all(side.is_static for side in rest)
@@ -90,14 +92,42 @@ class OpenVinoNetwork:
             graph.reshape([1, *(side.get_length() for side in rest)])
         self._outputs = [output.get_node().get_friendly_name().partition("/")[0] for output in graph.outputs]
         self.precision = "bf16" if bf16 else "f32"
+        self._alone = self._compile(streams=1).create_infer_request()
+        self._side_by_side: queue.Queue[Any] | None = None
+        self._callers, self._lock = 0, threading.Lock()
+
+    def _compile(self, streams: int) -> Any:
         options = {"INFERENCE_PRECISION_HINT": self.precision, "CPU_RUNTIME_CACHE_CAPACITY": _KERNELS_KEPT}
-        self._request = core.compile_model(graph, "CPU", options).create_infer_request()
-        self._turn = threading.Lock()  # a request holds one image and its results, and already uses every core
+        return self._core.compile_model(self._graph, "CPU", options | {"NUM_STREAMS": streams})
+
+    def _requests_side_by_side(self) -> queue.Queue[Any]:
+        if self._side_by_side is None:
+            compiled, requests = self._compile(IN_FLIGHT), queue.Queue[Any]()
+            for _ in range(IN_FLIGHT):
+                requests.put(compiled.create_infer_request())
+            self._side_by_side = requests
+        return self._side_by_side
+
+    @contextmanager
+    def _request(self) -> Iterator[Any]:
+        """A request holds one image and its results. A lone caller gets every core, and several share them out."""
+        with self._lock:
+            shared = self._requests_side_by_side() if self._callers else None
+            self._callers += 1
+        request = None
+        try:
+            request = shared.get() if shared else self._alone
+            yield request
+        finally:
+            if shared and request:
+                shared.put(request)
+            with self._lock:
+                self._callers -= 1
 
     def __call__(self, array: np.ndarray) -> Outputs:
-        with self._turn, _running():
+        with _running(), self._request() as request:
             parts = array[:, None] if self._one_by_one else [array]
-            results = [self._request.infer(part).to_tuple() for part in parts]
+            results = [request.infer(part).to_tuple() for part in parts]
         return dict(zip(self._outputs, map(np.concatenate, zip(*results, strict=True)), strict=True))
 
 

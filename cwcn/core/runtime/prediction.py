@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -80,8 +81,9 @@ def predict_frames(source: FrameSource, results: Results[Any], overwrite: bool) 
         try:
             ends_with = [KeyboardInterrupt] if watching else []  # Ctrl-C is how watching ends
             with suppress(*ends_with), closing(source.frames(log.judged)) as frames:
-                for frame in progress_bar(frames, "predicting", total=source.total):
-                    row = _record(frame, source, results, log)
+                judged = _judge_frames(results.predictor, frames, watching)
+                for frame, result in progress_bar(judged, "predicting", total=source.total):
+                    row = _record(frame, result, source, results, log)
                     if results.parts:
                         part = results.parts.add(row)
                         if watching:
@@ -100,8 +102,16 @@ def predict_frames(source: FrameSource, results: Results[Any], overwrite: bool) 
     return log.counts
 
 
-def _record(frame: Frame, source: FrameSource, results: Results[Any], log: VerdictLog) -> dict[str, Any]:
-    result = judge_frame(results.predictor, frame)
+def _judge_frames(
+    predictor: Predictor[Any, Any], frames: Iterable[Frame], watching: bool
+) -> Iterable[tuple[Frame, Any]]:
+    judge = partial(judge_frame, predictor)
+    if watching:  # a verdict must not wait for the next frame
+        return ((frame, judge(frame)) for frame in frames)
+    return predictor.in_flight(judge, frames)
+
+
+def _record(frame: Frame, result: Any, source: FrameSource, results: Results[Any], log: VerdictLog) -> dict[str, Any]:
     cells = {"file": frame.name, "time": now(), "model": results.predictor.identity, "sha256": frame.sha256}
     cells["part"] = results.parts.part_of(frame.name) if results.parts else ""
     if isinstance(result, UserError):

@@ -1,6 +1,7 @@
 """Exported files, for both packages."""
 
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 
 import cwcn
 from cwcn.core.errors import UserError
+from cwcn.core.runtime import loading
 from cwcn.core.runtime.onnx_networks import OnnxNetwork, OpenVinoNetwork, openvino_has_bf16
 from tests.helpers import read_csv, run_python
 
@@ -112,7 +114,9 @@ print(-megabytes_after(sizes[:60]) + megabytes_after(sizes[60:]))
     assert float(run_python("-c", script, fast_exports[cwcn]).stdout) < 30
 
 
-def test_a_folder_is_judged_side_by_side_in_order_and_as_single_images_are(trained, fast_exports, tmp_path, monkeypatch):
+def test_a_folder_is_judged_side_by_side_in_order_and_as_single_images_are(
+    trained, fast_exports, tmp_path, monkeypatch
+):
     exported, streams, compile_graph = fast_exports[trained.api], [], OpenVinoNetwork._compile
     monkeypatch.setattr(loading, "IN_FLIGHT", 3)
     monkeypatch.setattr(OpenVinoNetwork, "_compile", lambda self, **k: streams.append(k) or compile_graph(self, **k))

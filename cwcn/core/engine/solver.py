@@ -1,6 +1,7 @@
 """Optimisers and learning-rate schedules."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 
 import torch
 from detectron2.config import CfgNode
@@ -47,6 +48,18 @@ class Stairs(ParamScheduler):
         return self.values[bisect_right(self.edges, where)]
 
 
+class Rounds(ParamScheduler):
+    """The whole of `schedule` once between each two of `restarts`."""
+
+    def __init__(self, schedule: ParamScheduler, restarts: Sequence[float]) -> None:
+        self.schedule, self.starts = schedule, sorted({0.0, *restarts})
+
+    def __call__(self, where: float) -> float:
+        number = bisect_right(self.starts, where) - 1
+        start, end = [*self.starts, 1.0][number : number + 2]
+        return self.schedule((where - start) / (end - start))
+
+
 def build_schedule(cfg: CfgNode) -> ParamScheduler:
     """The factor on each group's rate, as a function of the share of the run that is done."""
     solver = cfg.SOLVER
@@ -57,6 +70,6 @@ def build_schedule(cfg: CfgNode) -> ParamScheduler:
     if name == "WarmupMultiStepLR":
         edges = sorted(step / solver.MAX_ITER for step in solver.STEPS)
         schedule = Stairs(edges, [solver.GAMMA**drops for drops in range(len(edges) + 1)])
-    if not 0 < solver.WARMUP_ITERS < solver.MAX_ITER:
-        return schedule
-    return WarmupParamScheduler(schedule, solver.WARMUP_FACTOR, solver.WARMUP_ITERS / solver.MAX_ITER)
+    if 0 < solver.WARMUP_ITERS < solver.MAX_ITER:
+        schedule = WarmupParamScheduler(schedule, solver.WARMUP_FACTOR, solver.WARMUP_ITERS / solver.MAX_ITER)
+    return Rounds(schedule, solver.RESTARTS) if solver.RESTARTS else schedule

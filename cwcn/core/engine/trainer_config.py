@@ -23,6 +23,7 @@ def add_trainer_config(cfg: CfgNode) -> None:
     # With MAX_ITER 0 the run is EPOCHS passes over the data, kept within ITER_RANGE.
     cfg.SOLVER.EPOCHS = 40.0
     cfg.SOLVER.ITER_RANGE = (1, 1_000_000)
+    cfg.SOLVER.RESTARTS = ()  # the shares of the run at which the schedule has ended and begins again
     cfg.SOLVER.MAX_GRADIENT_NORM = 0.0  # 0: no clipping
     # "auto" is bfloat16 where the hardware has it, else float16 on a GPU. With SOLVER.AMP.ENABLED off, it is float32.
     cfg.SOLVER.PRECISION = "auto"
@@ -52,6 +53,7 @@ TRAINER_LIMITS = {
     "SOLVER.WARMUP_ITERS": whole(-1),
     "SOLVER.WARMUP_FACTOR": SHARE,
     "SOLVER.STEPS": list_of(whole(0)),
+    "SOLVER.RESTARTS": list_of(below(1)),
     "SOLVER.GAMMA": above(0, 1),
     "SOLVER.CHECKPOINT_PERIOD": whole(0),
     "TEST.EVAL_PERIOD": whole(0),

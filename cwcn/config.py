@@ -80,6 +80,9 @@ def add_cwcn_config(cfg: CfgNode) -> None:
     cfg.DATASETS.UNLABELLED = ""  # a folder of images for self-training
     self_label = cfg.SOLVER.SELF_LABEL = CfgNode()
     self_label.AT = (0.4, 0.7)  # the shares of the run at which the model labels what has no box
+    # With unlabelled images, a derived run is so many times as long. Above 1, its first part is a whole run by itself,
+    # so that a finished model labels them. A run with SOLVER.RESTARTS labels at those points, in place of AT.
+    self_label.UNLABELLED_LENGTH = 1.0
     self_label.COMPLETE = True  # label the defects with no box on partly labelled images too
     self_label.SHARE = 0.6  # a new box needs this share of its class's usual best score
     self_label.UNLABELLED_SHARE = 0.8  # and this share on an unlabelled image
@@ -87,6 +90,7 @@ def add_cwcn_config(cfg: CfgNode) -> None:
 
     # At the same points it looks for its false alarms on good parts, which then come this many times as often.
     cfg.SOLVER.FALSE_ALARM_REPEATS = 4
+    cfg.SOLVER.FEWEST_ITERS_WITH_GOOD_PARTS = 0  # they take a quarter of the draws, and false alarms fade slowly
 
     cfg.TEST.VOTE_IOU = 0.6  # each kept box becomes the weighted mean of those that overlap it this much. 0: off
     cfg.TEST.FLIPS = False  # also predict on the three mirror images: four times the work
@@ -143,6 +147,7 @@ DETECTION_LIMITS = TRAINER_LIMITS | {
     "MODEL.GOOD_PARTS.CENTRES": whole(8, 10_000),
     "MODEL.GOOD_PARTS.STOP_SHARE": number(0, 0.5),
     "SOLVER.FALSE_ALARM_REPEATS": whole(1, 100),
+    "SOLVER.FEWEST_ITERS_WITH_GOOD_PARTS": whole(0),
     "INPUT.SCALE": zero_or(SETTING_LIMITS["scale"]),
     "INPUT.CROP_SIZE": zero_or(whole(64, 4096, ALIGNMENT)),
     "INPUT.TILE_SIZE": SETTING_LIMITS["tile_size"],
@@ -153,6 +158,7 @@ DETECTION_LIMITS = TRAINER_LIMITS | {
     "INPUT.AUGMENT.LIGHT": number(0, 8),
     "INPUT.AUGMENT.STITCH": SHARE,
     "SOLVER.SELF_LABEL.AT": list_of(below(1)),
+    "SOLVER.SELF_LABEL.UNLABELLED_LENGTH": number(1, 100),
     "SOLVER.SELF_LABEL.SHARE": number(0),
     "SOLVER.SELF_LABEL.UNLABELLED_SHARE": number(0),
     "SOLVER.SELF_LABEL.LEAST_SCORE": SHARE,

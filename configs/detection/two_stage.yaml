@@ -1,4 +1,4 @@
-# The default's backbone and schedule under Faster R-CNN's two stages, sized for a CPU.
+# The default's backbone under Faster R-CNN's two stages, sized for a CPU.
 _BASE_: default.yaml
 MODEL:
   META_ARCHITECTURE: GeneralizedRCNN
@@ -8,4 +8,6 @@ MODEL:
 SOLVER:
   BASE_LR: 0.001
   BACKBONE_LR_FACTOR: 0.4
-  SELF_LABEL: {COMPLETE: false}
+  EPOCHS: 50.0
+  ITER_RANGE: [500, 1500]
+  SELF_LABEL: {COMPLETE: false, UNLABELLED_LENGTH: 1.0}

@@ -8,7 +8,7 @@ import numpy as np
 from detectron2.config import CfgNode
 
 from ..core.engine.models import describe_backbone
-from ..core.engine.trainer_config import derive_trainer_settings
+from ..core.engine.trainer_config import derive_trainer_settings, steps_for
 from ..core.io.images import choose_white_level
 from ..core.runs.weights import read_weights
 from ..data.records import Dataset, Record
@@ -39,7 +39,20 @@ def derive_settings(cfg: CfgNode, records: Sequence[Record], classes: Sequence[s
     _derive_features(cfg, records)
     if model.META_ARCHITECTURE == "GeneralizedRCNN":
         _derive_two_stages(cfg, records)
-    derive_trainer_settings(cfg, _count_examples(records, inputs.CROP_SIZE / inputs.SCALE))
+    _derive_schedule(cfg, records)
+
+
+def _derive_schedule(cfg: CfgNode, records: Sequence[Record]) -> None:
+    solver = cfg.SOLVER
+    length = solver.SELF_LABEL.UNLABELLED_LENGTH if cfg.DATASETS.UNLABELLED and not solver.RESTARTS else 1
+    if length > 1:
+        solver.RESTARTS = (1 / length,)
+    examples = _count_examples(records, cfg.INPUT.CROP_SIZE / cfg.INPUT.SCALE)
+    if not solver.MAX_ITER:
+        has_good_parts = any(not record.boxes for record in records)
+        fewest = solver.FEWEST_ITERS_WITH_GOOD_PARTS if has_good_parts else 0
+        solver.MAX_ITER = round(length * max(steps_for(cfg, examples), fewest))
+    derive_trainer_settings(cfg, examples)
 
 
 def _count_examples(records: Sequence[Record], crop_side: float) -> int:

@@ -57,7 +57,7 @@ from .good_parts import (
 from .good_parts_standard import GoodPartsStandard
 from .picture_limits import fit_picture_limits
 from .report import compare_old_classes, describe_training, show_training, show_unusual_good_parts
-from .self_labelling import SelfLabelling
+from .self_labelling import SelfLabelling, labelling_points
 
 _FOLDS_UNSEEN_BY_DETECTOR = 1  # its scores on the good parts that it learnt from would be no guide
 
@@ -106,7 +106,7 @@ class DetectorJob(TrainingJob[nn.Module, Detector]):
         if not folder:
             return []
         require(self.classes, "--unlabelled needs labelled defects to start from")
-        require(self.cfg.SOLVER.SELF_LABEL.AT, "--unlabelled needs a SOLVER.SELF_LABEL.AT, such as 0.4,0.7")
+        require(labelling_points(self.cfg), "--unlabelled needs a SOLVER.SELF_LABEL.AT, such as 0.4,0.7")
         return read_unlabelled(find_images([folder]), self.dataset)
 
     @cached_property

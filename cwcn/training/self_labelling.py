@@ -24,8 +24,13 @@ HARDEST_SHARE = 0.25  # of the good parts
 DOUBTFUL = 0.4  # of the bar: on an unlabelled image, a box that reaches only this is neither defect nor background
 
 
+def labelling_points(cfg: CfgNode) -> Sequence[float]:
+    """Shares of the run. Where a schedule ends, the model is at its best."""
+    return cfg.SOLVER.RESTARTS or cfg.SOLVER.SELF_LABEL.AT
+
+
 class SelfLabelling(HookBase):
-    """At each of SOLVER.SELF_LABEL.AT, labels the `unlabelled` images and, if they are partly labelled, `records`.
+    """At each of the `labelling_points`, labels the `unlabelled` images and, if they are partly labelled, `records`.
 
     It also marks the good parts on which it raises the strongest false alarms, so that they come more often.
     The new boxes are model-labelled. They last for this run only, and never replace a given box.
@@ -38,7 +43,7 @@ class SelfLabelling(HookBase):
         order = np.random.default_rng(cfg.SEED).permutation(len(unlabelled))
         self.records = [*records, *(unlabelled[index] for index in order[: UNLABELLED_FOR_EACH * len(records)])]
         last = cfg.SOLVER.MAX_ITER
-        self.steps = {min(round(share * last), last - 1) for share in cfg.SOLVER.SELF_LABEL.AT}
+        self.steps = {min(round(share * last), last - 1) for share in labelling_points(cfg)}
         self.added: dict[int, list[Box]] = {}
         self.false_alarms: dict[int, list[Box]] = {}
 

@@ -68,11 +68,16 @@ def derive_trainer_settings(cfg: CfgNode, epoch_size: int) -> None:
         solver.PRECISION = "float32"
     solver.PRECISION = choose_precision(solver.PRECISION, cfg.MODEL.DEVICE)
     cfg.SEED = max(cfg.SEED, 0)
-    fewest, most = solver.ITER_RANGE
-    require(fewest <= most, f"SOLVER.ITER_RANGE is {solver.ITER_RANGE}, and must give the smaller number first")
     require(solver.MOMENTUM or not solver.NESTEROV, "SOLVER.NESTEROV needs a SOLVER.MOMENTUM above 0")
-    per_step = draws_a_step(solver.IMS_PER_BATCH, cfg.DATALOADER.PAIRS) * comm.get_world_size()
-    if not solver.MAX_ITER:
-        solver.MAX_ITER = min(max(round(solver.EPOCHS * epoch_size / per_step), fewest), most)
+    steps = steps_for(cfg, epoch_size)  # it checks its settings even where MAX_ITER is given
+    solver.MAX_ITER = solver.MAX_ITER or steps
     if solver.WARMUP_ITERS < 0:
         solver.WARMUP_ITERS = solver.MAX_ITER // 10
+
+
+def steps_for(cfg: CfgNode, epoch_size: int) -> int:
+    solver = cfg.SOLVER
+    fewest, most = solver.ITER_RANGE
+    require(fewest <= most, f"SOLVER.ITER_RANGE is {solver.ITER_RANGE}, and must give the smaller number first")
+    per_step = draws_a_step(solver.IMS_PER_BATCH, cfg.DATALOADER.PAIRS) * comm.get_world_size()
+    return min(max(round(solver.EPOCHS * epoch_size / per_step), fewest), most)

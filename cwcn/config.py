@@ -94,6 +94,7 @@ def add_cwcn_config(cfg: CfgNode) -> None:
 
     cfg.TEST.VOTE_IOU = 0.6  # each kept box becomes the weighted mean of those that overlap it this much. 0: off
     cfg.TEST.FLIPS = False  # also predict on the three mirror images: four times the work
+    cfg.TEST.MIRROR_ZOOMS = ()  # three factors by which those are resized, so that defects are seen at several sizes
 
 
 _COUNT, _WIDTH, _STAGES = whole(1, 100_000), whole(1, 16384), list_of(TEXT)
@@ -163,6 +164,7 @@ DETECTION_LIMITS = TRAINER_LIMITS | {
     "SOLVER.SELF_LABEL.UNLABELLED_SHARE": number(0),
     "SOLVER.SELF_LABEL.LEAST_SCORE": SHARE,
     "TEST.VOTE_IOU": SETTING_LIMITS["vote_overlap"],
+    "TEST.MIRROR_ZOOMS": SETTING_LIMITS["mirror_zooms"],
     "TEST.DETECTIONS_PER_IMAGE": SETTING_LIMITS["most_boxes"],
 }
 

@@ -15,6 +15,8 @@ from .settings import DetectorSettings
 from .tiling import ALIGNMENT, join_tiles, plan_tiles
 from .verdicts import Prediction, judge
 
+_MIRRORS = ((0,), (1,), (0, 1))  # the axes
+
 
 class Detector(Predictor[DetectorSettings, Prediction]):
     """Its networks are the detector's (see `CandidateNetwork`), the good-parts model's (`GoodParts`), or both."""
@@ -55,12 +57,25 @@ class Detector(Predictor[DetectorSettings, Prediction]):
 
     def _detect(self, image: np.ndarray) -> tuple[Found, Any]:
         settings = self.settings
-        mirrors = [(), (0,), (1,), (0, 1)] if settings.flips else [()]
-        outputs = [require_numbers(self.network(pad_to_grid(np.flip(image, axes)))) for axes in mirrors]
-        found = concatenate([_unmirrored(each, axes, image) for each, axes in zip(outputs, mirrors, strict=True)])
+        outputs = self._run(image)
+        views = [_unmirrored(outputs, (), image)]
+        if settings.flips:
+            zooms = settings.mirror_zooms or [1.0] * len(_MIRRORS)
+            views += [self._detect_mirrored(image, axes, zoom) for axes, zoom in zip(_MIRRORS, zooms, strict=True)]
+        found = concatenate(views)
         found = found.take((found.scores > settings.score_floor) & (area(found.boxes) >= 1))
         kept = suppress(found, settings.nms_overlap, settings.vote_overlap, settings.most_boxes)
-        return kept, _look(outputs[0], image)
+        return kept, _look(outputs, image)
+
+    def _detect_mirrored(self, image: np.ndarray, axes: tuple[int, ...], zoom: float) -> Found:
+        zoomed = rescale(image, zoom)
+        found = _unmirrored(self._run(np.flip(zoomed, axes)), axes, zoomed)
+        (height, width), (zoomed_height, zoomed_width) = image.shape[:2], zoomed.shape[:2]
+        to_image = np.array([width / zoomed_width, height / zoomed_height] * 2, np.float32)
+        return found._replace(boxes=found.boxes * to_image)
+
+    def _run(self, image: np.ndarray) -> Outputs:
+        return require_numbers(self.network(pad_to_grid(image)))
 
 
 def _unmirrored(outputs: Outputs, mirrored: tuple[int, ...], image: np.ndarray) -> Found:

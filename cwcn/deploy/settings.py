@@ -8,6 +8,7 @@ from ..core.errors import require
 from ..core.io.images import WHITE_LEVEL_LIMIT, WhiteLevel
 from ..core.limits import SHARE, SWITCH, TEXT, Limit, above, below, check_limits, list_of, number, whole
 from ..core.policy import Thresholds
+from ..core.runtime.loading import ONLY_IF_SET
 from ..core.runtime.picture_check import PictureLimits
 from .evidence import Usual
 from .findings import UNKNOWN, VERDICT_FLOOR
@@ -19,6 +20,7 @@ from .tiling import OVERLAP
 TASK = "detection"
 SCORE_STEP = 1e-5  # scores are rounded to this
 _THRESHOLD = Limit(number(0, 1 + 2 * SCORE_STEP).allows, "a score from 0 to 1")  # a step above 1 lets nothing be NG
+_THREE_ZOOMS = list_of(number(0.25, 4), 3, 3)
 
 SETTING_LIMITS = {
     "classes": list_of(TEXT),
@@ -30,6 +32,9 @@ SETTING_LIMITS = {
     "vote_overlap": below(1),
     "most_boxes": whole(1),
     "flips": SWITCH,
+    "mirror_zooms": Limit(
+        lambda zooms: not zooms or _THREE_ZOOMS.allows(zooms), "empty, or three factors from 0.25 to 4"
+    ),
     "ng_threshold": _THRESHOLD,
     "review_threshold": _THRESHOLD,
     "calibrated": SWITCH,
@@ -57,6 +62,8 @@ class DetectorSettings:
     picture: dict[str, Any] = field(default_factory=dict)  # the limits of the picture check
     good_parts: dict[str, Any] | None = None  # that model's "grid", its "usual" scores, and "named_from"
     drift: dict[str, Any] = field(default_factory=dict)  # the training pictures' traits, for the station's alarm
+    # With `flips`, the three mirror images are resized by these.
+    mirror_zooms: list[float] = field(default_factory=list, metadata={ONLY_IF_SET: True})
 
     def __post_init__(self) -> None:
         check_limits(vars(self), SETTING_LIMITS)

@@ -58,5 +58,6 @@ def detector_settings(cfg: CfgNode, classes: Sequence[str], **others: Any) -> De
         vote_overlap=cfg.TEST.VOTE_IOU,
         most_boxes=cfg.TEST.DETECTIONS_PER_IMAGE,
         flips=cfg.TEST.FLIPS,
+        mirror_zooms=list(cfg.TEST.MIRROR_ZOOMS),
         **others,
     )

@@ -32,6 +32,10 @@ def test_a_stored_model_keeps_its_good_parts_and_its_rules(model):
     assert result.defects[0].size_mm == pytest.approx(expected["size_mm"], abs=1e-2)
 
 
+def test_a_stored_model_keeps_the_identity_that_records_know_it_by():
+    assert cwcn.load(ROOT / "tests/stored/format2/detection/model.onnx").identity == "26bccae777f240e8"
+
+
 @pytest.mark.parametrize("name", ["format1", "format2"])
 def test_stored_runs_can_be_built_on(name, chips, line, parts, tmp_path):
     stored, good = ROOT / "tests/stored" / name, line / "good"

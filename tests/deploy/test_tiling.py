@@ -64,3 +64,17 @@ def test_suppression_votes_within_a_class():
     kept = suppress(Found(boxes, np.array([0.8, 0.4, 0.1], np.float32), np.array([0, 0, 1])), 0.5, 0.6, 10)
     assert kept.classes.tolist() == [0, 1]
     assert kept.boxes[:, 3] == pytest.approx([10.4, 10])  # weights 0.64 and 0.16
+
+
+def test_zoomed_mirror_images_find_a_defect_that_is_too_small_as_it_is():
+    def finds_only_wide_blobs(image):
+        found = blob_finder(image)
+        return found | {"scores": found["scores"] * (found["boxes"][:, 2] - found["boxes"][:, 0] > 25)}
+
+    image = np.zeros((100, 150, 3), np.uint8)
+    image[10:30, 100:120, 0] = 255
+    for zooms, expected in (([], []), ([1.5, 1.0, 2.0], [pytest.approx((100, 10, 120, 30), abs=0.7)])):
+        settings = DetectorSettings(["defect"], 1.0, 0, 256, 0.01, 0.5, 0.6, 100, True, mirror_zooms=zooms)
+        assert [
+            each.box for each in Detector({MAIN: finds_only_wide_blobs}, settings).predict(image).defects
+        ] == expected

@@ -4,9 +4,12 @@ from dataclasses import replace
 import pytest
 
 import cwcn
+from cwcn.config import detection_request
+from cwcn.core.engine.solver import build_schedule
 from cwcn.data.pairing import make_items
 from cwcn.data.reading import read_dataset
-from cwcn.training.self_labelling import class_bars, doubtful_boxes, new_boxes
+from cwcn.training.job import DetectorJob
+from cwcn.training.self_labelling import SelfLabelling, class_bars, doubtful_boxes, new_boxes
 from tests.helpers import found_in_sharp_picture, write_easy_parts
 
 
@@ -42,3 +45,18 @@ def test_unlabelled_good_parts_are_not_given_defects(detector_run, chips, tmp_pa
     overrides["SOLVER.SELF_LABEL.LEAST_SCORE"] = 0.0
     options = {"start_from": detector_run.folder, "unlabelled": tmp_path / "good", "overrides": overrides}
     assert cwcn.train(chips / "train.json", out=tmp_path / "run", **options).metrics["model_labelled_boxes"] == 0
+
+
+@pytest.mark.parametrize(
+    ("good", "unlabelled", "steps", "labels_at"),
+    [(0, False, 300, {120, 210}), (3, False, 500, {200, 350}), (0, True, 750, {300})],
+)
+def test_good_parts_and_unlabelled_images_lengthen_the_run(chips, good, unlabelled, steps, labels_at):
+    dataset = read_dataset(chips / "train.json")
+    dataset = replace(dataset, records=dataset.records[: 27 + good])
+    request = detection_request("default", {"DATASETS.UNLABELLED": chips / "test"} if unlabelled else {})
+    cfg = DetectorJob(request, dataset, None).cfg
+    assert steps == cfg.SOLVER.MAX_ITER and SelfLabelling(cfg, [], [], []).steps == labels_at
+    if unlabelled:  # the model has come to rest when it labels them, and then learns at the full rate again
+        rates = [build_schedule(cfg)(step / steps) for step in range(steps)]
+        assert rates[299] < 0.001 and min(max(rates[:300]), max(rates[300:])) > 0.95 and rates[-1] < 0.001

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from ..policy import MAIN, Network, Networks
 from ..runs.folder import Run
 from ..runs.header import read_settings
 from .onnx_networks import IN_FLIGHT, OpenVinoNetwork, open_export
+
+# Marks a setting that some stored models lack. It counts only where it is set, so that those keep their identity.
+ONLY_IF_SET = "only if set"
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,12 @@ class Predictor[Settings, Result](ABC):
     @cached_property
     def identity(self) -> str:
         """Changes with the weights and with every setting that bears on a verdict."""
-        return fingerprint([self.origin.weights_checksum, asdict(self.settings)])  # type: ignore[call-overload]
+        settings: Any = self.settings
+        values = asdict(settings)
+        for each in fields(settings):
+            if each.metadata.get(ONLY_IF_SET) and not values[each.name]:
+                del values[each.name]
+        return fingerprint([self.origin.weights_checksum, values])
 
     def describe(self) -> str:
         """For the head of a report. A model that is not stored yet has no identity."""

@@ -49,7 +49,7 @@ def test_unlabelled_good_parts_are_not_given_defects(detector_run, chips, tmp_pa
 
 @pytest.mark.parametrize(
     ("good", "unlabelled", "steps", "labels_at"),
-    [(0, False, 300, {120, 210}), (3, False, 500, {200, 350}), (0, True, 750, {300})],
+    [(0, False, 420, {168, 294}), (3, False, 500, {200, 350}), (0, True, 840, {420})],
 )
 def test_good_parts_and_unlabelled_images_lengthen_the_run(chips, good, unlabelled, steps, labels_at):
     dataset = read_dataset(chips / "train.json")
@@ -59,4 +59,4 @@ def test_good_parts_and_unlabelled_images_lengthen_the_run(chips, good, unlabell
     assert steps == cfg.SOLVER.MAX_ITER and SelfLabelling(cfg, [], [], []).steps == labels_at
     if unlabelled:  # the model has come to rest when it labels them, and then learns at the full rate again
         rates = [build_schedule(cfg)(step / steps) for step in range(steps)]
-        assert rates[299] < 0.001 and min(max(rates[:300]), max(rates[300:])) > 0.95 and rates[-1] < 0.001
+        assert rates[419] < 0.001 and min(max(rates[:420]), max(rates[420:])) > 0.95 and rates[-1] < 0.001

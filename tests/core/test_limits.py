@@ -94,6 +94,6 @@ def test_an_edited_model_no_longer_says_that_it_is_calibrated(detector_run, chip
 def test_a_job_cannot_change_its_settings(chips, tmp_path):
     request = detection_request("default", TOY | {"OUTPUT_DIR": tmp_path, "SOLVER.MAX_ITER": 0})
     job = DetectorJob(request, read_dataset(chips / "train.json"), None)
-    assert (request.cfg.SOLVER.MAX_ITER, job.cfg.SOLVER.MAX_ITER) == (0, 675)
+    assert (request.cfg.SOLVER.MAX_ITER, job.cfg.SOLVER.MAX_ITER) == (0, 500)
     with pytest.raises(AttributeError, match="immutable"):
         job.cfg.SOLVER.MAX_ITER = 1

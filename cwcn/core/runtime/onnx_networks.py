@@ -102,7 +102,7 @@ class OpenVinoNetwork:
 
     def _requests_side_by_side(self) -> queue.Queue[Any]:
         if self._side_by_side is None:
-            compiled, requests = self._compile(IN_FLIGHT), queue.Queue[Any]()
+            compiled, requests = self._compile(streams=IN_FLIGHT), queue.Queue[Any]()
             for _ in range(IN_FLIGHT):
                 requests.put(compiled.create_infer_request())
             self._side_by_side = requests

@@ -51,6 +51,9 @@ def suppress(found: Found, overlap: float, vote_overlap: float, most: int) -> Fo
     kept = found.take(np.asarray(indices, np.int64).reshape(-1)[:most])
     if not vote_overlap:
         return kept
-    twins = (iou(kept.boxes, found.boxes) >= vote_overlap) & (kept.classes[:, None] == found.classes)
-    weights = twins * found.scores**2
-    return kept._replace(boxes=np.einsum("kc,cx->kx", weights, found.boxes) / weights.sum(1, keepdims=True))
+    voted = np.empty_like(kept.boxes)
+    for label in np.unique(kept.classes):  # by class, since all pairs would cost more than the suppression does
+        own, voters = kept.classes == label, found.take(found.classes == label)
+        weights = (iou(kept.boxes[own], voters.boxes) >= vote_overlap) * voters.scores**2
+        voted[own] = np.einsum("kc,xc->kx", weights, voters.boxes.T.copy()) / weights.sum(1, keepdims=True)
+    return kept._replace(boxes=voted)

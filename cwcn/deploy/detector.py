@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.io.images import PAD_COLOUR, WhiteLevel, rescale, to_rgb, white_level_for
+from ..core.io.images import MIRRORS, PAD_COLOUR, WhiteLevel, rescale, to_rgb, white_level_for
 from ..core.policy import Outputs, require_numbers
 from ..core.runtime.loading import Predictor
 from ..core.runtime.picture_check import Picture, measure
@@ -14,8 +14,6 @@ from .patch_grid import GOOD_PARTS
 from .settings import DetectorSettings
 from .tiling import ALIGNMENT, join_tiles, plan_tiles
 from .verdicts import Prediction, judge
-
-_MIRRORS = ((0,), (1,), (0, 1))  # the axes
 
 
 class Detector(Predictor[DetectorSettings, Prediction]):
@@ -60,8 +58,8 @@ class Detector(Predictor[DetectorSettings, Prediction]):
         outputs = self._run(image)
         views = [_unmirrored(outputs, (), image)]
         if settings.flips:
-            zooms = settings.mirror_zooms or [1.0] * len(_MIRRORS)
-            views += [self._detect_mirrored(image, axes, zoom) for axes, zoom in zip(_MIRRORS, zooms, strict=True)]
+            zooms = settings.mirror_zooms or [1.0] * len(MIRRORS)
+            views += [self._detect_mirrored(image, axes, zoom) for axes, zoom in zip(MIRRORS, zooms, strict=True)]
         found = concatenate(views)
         found = found.take((found.scores > settings.score_floor) & (area(found.boxes) >= 1))
         kept = suppress(found, settings.nms_overlap, settings.vote_overlap, settings.most_boxes)

@@ -8,11 +8,9 @@ import torch
 
 from cwcn.core.engine.lighting import relight
 from cwcn.core.engine.pairs import IGNORED, ImageCache, Sample
-from cwcn.core.io.images import WhiteLevel, resize, to_rgb
+from cwcn.core.io.images import MIRRORS, WhiteLevel, resize, to_rgb
 
 from .folders import Example
-
-MIRRORS = ((0,), (1,), (0, 1))  # the axes
 
 
 class ViewMapper:

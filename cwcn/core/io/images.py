@@ -25,6 +25,7 @@ IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".
 MAX_PIXELS, MAX_SIDE = 160_000_000, 1_000_000
 WHITE_LEVELS = (1023, 4095, 16383, 65535)
 PAD_COLOUR = (124, 116, 104)  # ImageNet's mean: zero once a model has normalised it
+MIRRORS = ((0,), (1,), (0, 1))  # the axes to flip for each of a picture's mirror images
 _FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "PPM")  # beside TIFF
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PNG_BIT_DEPTH = 24  # its place in the file

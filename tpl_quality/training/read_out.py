@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from detectron2.config import CfgNode
 
+from cwcn.core.io.images import MIRRORS
 from cwcn.core.runtime.torch_network import TorchNetwork
 
-from ..data.augment import MIRRORS
 from ..deploy.batches import run_network
 from ..deploy.grader import GraderSettings
 from ..modeling.classifier import QualityClassifier

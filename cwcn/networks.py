@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 from detectron2.config import CfgNode
 from torch import nn
 
@@ -20,6 +21,7 @@ from .modeling.inference import CandidateNetwork
 from .modeling.wavelet import skip_idle_branches
 
 GOOD_PARTS_WEIGHTS = "good_parts.safetensors"
+RANGES = "ranges.safetensors"
 
 
 def load_model(run: Run) -> tuple[CfgNode, nn.Module]:
@@ -37,6 +39,12 @@ def load_modules(run: Run, settings: DetectorSettings) -> dict[str, nn.Module]:
         load_whole(good_parts, read_weights(run.file(GOOD_PARTS_WEIGHTS)), run.folder)
         modules[GOOD_PARTS] = good_parts
     return modules
+
+
+def load_ranges(run: Run) -> list[np.ndarray]:
+    """Of the detector's activations; none if the run did not record them."""
+    ranges = read_weights(run.file(RANGES)) if RANGES in run.manifest["files"] else {}
+    return [ranges[number].numpy() for number in sorted(ranges, key=int)]
 
 
 def build_good_parts(cfg: CfgNode, grid: PatchGrid, with_probes: bool) -> GoodParts:

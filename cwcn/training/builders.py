@@ -1,12 +1,14 @@
 """From a config to the loader and the prediction settings."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from detectron2.config import CfgNode
 
-from ..core.engine.pairs import PairLoader, Sample
+from ..core.engine.pairs import PairLoader, Sample, pick
+from ..core.grouping import group_indices
 from ..data.augment import Augmentation, CropMapper
 from ..data.pairing import Item, ScenePairing, make_epoch, make_items
 from ..data.records import Record
@@ -18,8 +20,7 @@ def build_loader(
 ) -> PairLoader:
     records, items = [*records, *model_labelled], make_items(records, model_labelled)
     items += [item for item in items if records[item.record].false_alarms] * (cfg.SOLVER.FALSE_ALARM_REPEATS - 1)
-    augmentation = Augmentation(**{key.lower(): value for key, value in cfg.INPUT.AUGMENT.items()})
-    mapper = _mapper(cfg, records, items, classes, augmentation)
+    mapper = _mapper(cfg, records, items, classes, _augmentation(cfg))
     partner = ScenePairing(items, records) if cfg.DATALOADER.PAIRS else None
     return PairLoader(make_epoch(items), partner, mapper, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED)
 
@@ -30,6 +31,20 @@ def support_batches(cfg: CfgNode, records: Sequence[Record], classes: Sequence[s
     indices, size = range(len(mapper.items)), cfg.SOLVER.IMS_PER_BATCH
     for start in indices[::size]:
         yield [mapper(index, rng) for index in indices[start : start + size]]
+
+
+def augmented_crops(
+    cfg: CfgNode, records: Sequence[Record], classes: Sequence[str], count: int = 32
+) -> Iterator[Sample]:
+    """Of each class and of the good parts in turn."""
+    items, rng = make_items(records), np.random.default_rng(cfg.SEED)
+    mapper = _mapper(cfg, records, items, classes, _augmentation(cfg))
+    groups = itertools.cycle(group_indices([item.label for item in items]).values())
+    return (mapper(pick(group, rng), rng) for group in itertools.islice(groups, count))
+
+
+def _augmentation(cfg: CfgNode) -> Augmentation:
+    return Augmentation(**{key.lower(): value for key, value in cfg.INPUT.AUGMENT.items()})
 
 
 def _mapper(

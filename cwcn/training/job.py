@@ -37,12 +37,14 @@ from ..evaluation.coco import coco_results
 from ..evaluation.held_out import check_held_out, part_marks
 from ..evaluation.labelled_parts import with_names
 from ..loading import DETECTOR
+from ..modeling import OneStageDetector
 from ..modeling.good_parts import FOLDS
 from ..modeling.hooks import FirstPrototypes
 from ..modeling.inference import CandidateNetwork
 from ..modeling.wavelet import skip_idle_branches
-from ..networks import GOOD_PARTS_WEIGHTS, as_detector, build_detector, build_good_parts
-from .builders import build_loader, detector_settings, support_batches
+from ..networks import GOOD_PARTS_WEIGHTS, RANGES, as_detector, build_detector, build_good_parts
+from .activation_ranges import record_ranges
+from .builders import augmented_crops, build_loader, detector_settings, support_batches
 from .derived_settings import default_thresholds, derive_settings
 from .drift_reference import reference_of_detector, reference_of_good_parts
 from .fine_tuning import LAST_LAYERS, choose_classes, inherit_settings, load_starting_weights, open_source
@@ -64,7 +66,7 @@ _FOLDS_UNSEEN_BY_DETECTOR = 1  # its scores on the good parts that it learnt fro
 
 class DetectorJob(TrainingJob[nn.Module, Detector]):
     kind = DETECTOR
-    files = (GOOD_PARTS_WEIGHTS,)
+    files = (GOOD_PARTS_WEIGHTS, RANGES)
 
     def __init__(self, request: Request, dataset: Dataset, val: Dataset | None) -> None:
         cfg = request.draft()
@@ -179,6 +181,8 @@ class DetectorJob(TrainingJob[nn.Module, Detector]):
         if self.trains:
             detector = build_detector(model, detector_settings(cfg, self.classes))
             modules[MAIN] = CandidateNetwork(model, detector.settings.score_floor)
+        if isinstance(model, OneStageDetector):
+            files[RANGES] = record_ranges(modules[MAIN], augmented_crops(cfg, self._detector_records, self.classes))
         # The distance from good parts tells a foreign picture better than the detector's features do.
         stored["picture"] = asdict(fit_picture_limits(cfg, records, None if self.good else detector))
         if self.good:

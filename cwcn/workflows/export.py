@@ -23,7 +23,7 @@ from ..deploy.patch_grid import GOOD_PARTS
 from ..deploy.rules_file import RulesLike
 from ..deploy.settings import TASK, DetectorSettings
 from ..modeling import OneStageDetector
-from ..networks import as_detector, load_modules
+from ..networks import as_detector, load_modules, load_ranges
 
 
 class Tolerance(NamedTuple):
@@ -67,7 +67,7 @@ def _describe(run: Run, rules: RulesLike | None, check_images: Sequence[PathLike
 
     networks, suits_openvino = {}, True
     if MAIN in modules:
-        networks[MAIN] = Traceable(modules[MAIN], pad_to_grid(images[2]), {0: "height", 1: "width"})
+        networks[MAIN] = Traceable(modules[MAIN], pad_to_grid(images[2]), {0: "height", 1: "width"}, load_ranges(run))
         # OpenVINO loses Faster R-CNN's detections when the input size varies.
         suits_openvino = isinstance(modules[MAIN].model, OneStageDetector)
     if settings.patch_grid:

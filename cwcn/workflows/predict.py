@@ -104,11 +104,16 @@ def _coco_text(kept: Callable[[], Iterable[Any]], classes: Sequence[str]) -> Ite
     for image_id, entry in enumerate(kept(), 1):
         yield "," * (image_id > 1) + json.dumps({"id": image_id, **entry["image"]})
     yield '], "annotations": ['
+    separator = ""
     for image_id, entry in enumerate(kept(), 1):
+        annotations = []
         for label, score, corners, size_mm, is_defect in entry["boxes"]:
             category = ids.setdefault(label, len(ids) + 1)  # a watch may have begun with another model
             box_id, bbox = next(box_ids), xywh(corners)
             annotation = {"id": box_id, "image_id": image_id, "category_id": category, "score": score, "iscrowd": 0}
             annotation |= {"bbox": bbox, "area": round(bbox[2] * bbox[3], 2), "defect": is_defect}
-            yield "," * (box_id > 1) + json.dumps(annotation | ({} if size_mm is None else {"size_mm": size_mm}))
+            annotations.append(annotation | ({} if size_mm is None else {"size_mm": size_mm}))
+        if annotations:
+            yield separator + json.dumps(annotations)[1:-1]  # without the brackets; far faster than box by box
+            separator = ","
     yield '], "categories": ' + json.dumps([{"id": number, "name": name} for name, number in ids.items()]) + "}\n"

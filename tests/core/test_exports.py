@@ -45,7 +45,7 @@ def test_an_export_that_differs_is_not_written(trained, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_model_that_moves_in_bf16_never_runs_in_it(trained, tmp_path, monkeypatch):
+def test_a_model_that_moves_in_fewer_bits_never_runs_in_them(trained, tmp_path, monkeypatch):
     call = OpenVinoNetwork.__call__
     monkeypatch.setattr(OpenVinoNetwork, "__call__", lambda self, array: call(self, array * (self.precision == "f32")))
     exported = trained.api.export(trained.run.folder, out=tmp_path / "model.onnx")
@@ -55,6 +55,7 @@ def test_a_model_that_moves_in_bf16_never_runs_in_it(trained, tmp_path, monkeypa
 def test_a_file_runs_in_bf16_only_if_it_was_checked_in_bf16(trained, fast_exports, tmp_path, monkeypatch):
     if not openvino_has_bf16():
         pytest.skip("needs a CPU with bf16")
+    monkeypatch.setattr("cwcn.core.runtime.onnx_networks.gains_from_int8", lambda: False)
     assert trained.api.load(fast_exports[trained.api]).network.precision == "bf16"
     with monkeypatch.context() as elsewhere:
         elsewhere.setattr("cwcn.core.runtime.export.openvino_has_bf16", lambda: False)

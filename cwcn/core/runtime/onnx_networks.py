@@ -2,13 +2,14 @@
 
 import json
 import os
+import platform
 import queue
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -79,10 +80,18 @@ def openvino_has_bf16() -> bool:
     return "BF16" in _openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-class OpenVinoNetwork:
-    """OpenVINO. With convolutions in bf16 it is about twice as fast, and moves the scores slightly."""
+def gains_from_int8() -> bool:
+    """OpenVINO claims INT8 on every CPU, but the gain is known only on x86."""
+    return platform.machine().lower() in ("x86_64", "amd64")
 
-    def __init__(self, model: bytes, bf16: bool) -> None:
+
+class OpenVinoNetwork:
+    """OpenVINO. With convolutions in bf16 or 8 bits it is about twice as fast, and moves the scores slightly.
+
+    The precision "int8" is for a graph that `quantise` made. The rest of that graph runs in float32.
+    """
+
+    def __init__(self, model: bytes, precision: Literal["f32", "bf16", "int8"]) -> None:
         self._core = _openvino().Core()
         self._graph = graph = self._core.read_model(model)
         first, *rest = graph.input().get_partial_shape()
@@ -91,13 +100,14 @@ class OpenVinoNetwork:
         if self._one_by_one:
             graph.reshape([1, *(side.get_length() for side in rest)])
         self._outputs = [output.get_node().get_friendly_name().partition("/")[0] for output in graph.outputs]
-        self.precision = "bf16" if bf16 else "f32"
+        self.precision = precision
         self._alone = self._compile(streams=1).create_infer_request()
         self._side_by_side: queue.Queue[Any] | None = None
         self._callers, self._lock = 0, threading.Lock()
 
     def _compile(self, streams: int) -> Any:
-        options = {"INFERENCE_PRECISION_HINT": self.precision, "CPU_RUNTIME_CACHE_CAPACITY": _KERNELS_KEPT}
+        floats = "bf16" if self.precision == "bf16" else "f32"
+        options = {"INFERENCE_PRECISION_HINT": floats, "CPU_RUNTIME_CACHE_CAPACITY": _KERNELS_KEPT}
         return self._core.compile_model(self._graph, "CPU", options | {"NUM_STREAMS": streams})
 
     def _requests_side_by_side(self) -> queue.Queue[Any]:
@@ -134,7 +144,7 @@ class OpenVinoNetwork:
 def open_export(path: Path, task: str) -> tuple[Networks, Header]:
     """The networks, and the header that was stored with them.
 
-    The first network is the file's own graph. Each further one lies in it as a tensor of bytes.
+    The first network is the file's own graph. Each further one, and each 8-bit form, lies in it as a tensor of bytes.
     """
     model = read_bytes(path, MAX_MODEL_BYTES)
     first = OnnxNetwork(model, path)
@@ -146,12 +156,19 @@ def open_export(path: Path, task: str) -> tuple[Networks, Header]:
     header["weights_checksum"] = header.get("weights_checksum") or checksum(model)
     is_exact = header.get("runtime") != "openvino" or first.on_gpu
     bf16 = not is_exact and bool(header.get("bf16_checked")) and openvino_has_bf16()
-    networks: dict[str, Network] = {}
-    for name, place in header["networks"].items():
+    in_8_bits = header.get("int8", {}) if gains_from_int8() else {}
+
+    def graph_at(place: dict[str, Any] | None) -> bytes:
         graph = model[place["start"] : place["stop"]] if place else model
         require(not place or checksum(graph) == place["sha256"], f"{path} is damaged or was changed; copy it again")
+        return graph
+
+    networks: dict[str, Network] = {}
+    for name, place in header["networks"].items():
         if is_exact:
-            networks[name] = OnnxNetwork(graph, path) if place else first
+            networks[name] = OnnxNetwork(graph_at(place), path) if place else first
+        elif name in in_8_bits:
+            networks[name] = OpenVinoNetwork(graph_at(in_8_bits[name]), "int8")
         else:
-            networks[name] = OpenVinoNetwork(graph, bf16)
+            networks[name] = OpenVinoNetwork(graph_at(place), "bf16" if bf16 else "f32")
     return networks, header

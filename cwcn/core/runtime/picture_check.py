@@ -52,7 +52,7 @@ def measure(pixels: np.ndarray, white_level: WhiteLevel, scale: float) -> Measur
     grey = small if small.ndim == 2 else cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
     shares = cv2.calcHist([grey], [0], None, [256], [0, 256]).ravel() / grey.size
     light, below = float(shares @ np.arange(256)), shares.cumsum()
-    is_blank = (cv2.reduce(grey, axis, cv2.REDUCE_MAX) == cv2.reduce(grey, axis, cv2.REDUCE_MIN) for axis in (0, 1))
+    is_blank = (grey.max(axis) == grey.min(axis) for axis in (0, 1))
     at_1, at_2, at_4, at_8 = _detail_by_level(grey)
     return Measures(
         light=light,

@@ -20,6 +20,8 @@ def record_ranges(network: nn.Module, crops: Iterable[Sample]) -> bytes:
         with RangeRecorder() as recorder:
             run(pad_to_grid(crop["image"].permute(1, 2, 0).numpy()))
         by_crop.append(recorder.ranges)
-    by_layer = map(np.stack, zip(*by_crop, strict=True))  # each (crops, 2, C)
-    widest = [np.stack([layer.min((0, 1)), layer.max((0, 1))]) for layer in by_layer]
-    return serialise({str(number): torch.from_numpy(layer) for number, layer in enumerate(widest)})
+    ranges = {}
+    for number, layer in enumerate(zip(*by_crop, strict=True)):
+        low, mean, high = np.stack(layer, 1)  # each (crops, C)
+        ranges[str(number)] = torch.from_numpy(np.stack([low.min(0), mean.mean(0), high.max(0)]))
+    return serialise(ranges)

@@ -43,8 +43,8 @@ def traced():
 
 def test_only_wide_convolutions_are_recorded(traced):
     ranges, seen = traced[1], uneven_input(0)
-    assert [each.shape for each in ranges] == [(2, 16), (2, 32), (2, 16)]
-    assert ranges[0].tolist() == [seen.min((0, 2, 3)).tolist(), seen.max((0, 2, 3)).tolist()]
+    assert [each.shape for each in ranges] == [(3, 16), (3, 32), (3, 16)]
+    assert ranges[0] == pytest.approx(np.stack([of(seen, (0, 2, 3)) for of in (np.min, np.mean, np.max)]), rel=1e-5)
 
 
 @pytest.mark.parametrize(

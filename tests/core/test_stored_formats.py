@@ -7,6 +7,7 @@ import pytest
 
 import cwcn
 import tpl_quality
+from cwcn.core.runtime.onnx_networks import gains_from_int8
 from tests.helpers import ROOT, TOY, TOY_STEPS
 
 
@@ -30,6 +31,18 @@ def test_a_stored_model_keeps_its_good_parts_and_its_rules(model):
     assert result.heat.max() == 1
     assert result.score == pytest.approx(expected["image_score"], abs=1e-3)
     assert result.defects[0].size_mm == pytest.approx(expected["size_mm"], abs=1e-2)
+
+
+@pytest.mark.parametrize("model", ["run", "model.onnx", "exported again"])
+def test_a_stored_detector_keeps_its_8_bit_form(model, tmp_path):
+    folder = ROOT / "tests/stored/format2/detection_int8"
+    expected = json.loads((folder / "expected.json").read_text())
+    path = cwcn.export(folder / "run", out=tmp_path / "model.onnx") if model == "exported again" else folder / model
+    detector = cwcn.load(path)
+    result = detector.predict(folder.with_name("detection") / "synthetic.png")
+    assert (result.candidates[0].label, result.verdict) == (expected["label"], expected["verdict"])
+    assert result.score == pytest.approx(expected["score"], abs=0.01)
+    assert model == "run" or (detector.network.precision == "int8") == gains_from_int8()
 
 
 def test_a_stored_model_keeps_the_identity_that_records_know_it_by():

@@ -9,7 +9,7 @@ import torch
 from onnx import helper, numpy_helper
 from torch.overrides import TorchFunctionMode
 
-MARGIN = 1.2  # beyond the ranges that were seen
+MARGIN = 1.1  # beyond the ranges that were seen
 _FEWEST_CHANNELS = 16  # a narrower convolution costs little, and reads pixels or gives box edges
 _UNIT = 1 / 64  # of the input's grid; any will do
 _LARGEST_WEIGHT = 63  # without VNNI, the CPU adds pairs of products in 16 bits, which larger weights would overflow
@@ -20,7 +20,7 @@ def _is_wide(weight_shape: Sequence[int]) -> bool:
 
 
 class RangeRecorder(TorchFunctionMode):
-    """While it is entered, notes the lowest and highest input (2, C) of each wide convolution, in the order of use."""
+    """While it is entered, notes each wide convolution's lowest, mean and highest input (3, C), in the order of use."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class RangeRecorder(TorchFunctionMode):
     ) -> Any:
         if func is torch.conv2d and _is_wide(args[1].shape):
             by_channel = args[0].detach().transpose(0, 1).flatten(1)
-            self.ranges.append(torch.stack(by_channel.aminmax(dim=1)).float().cpu().numpy())
+            self.ranges.append(torch.stack([by_channel.amin(1), by_channel.mean(1), by_channel.amax(1)]).cpu().numpy())
         return func(*args, **(kwargs or {}))
 
 
@@ -71,25 +71,28 @@ def _in_8_bits(conv: onnx.NodeProto, constants: dict[str, np.ndarray], seen: np.
         return name
 
     source, weight, *bias = conv.input
-    origin, step, zero_level = _input_grid(seen, is_padded=any(helper.get_node_attr_value(conv, "pads")))
+    low, mean, high = seen[..., None, None]
+    origin, step, zero_level = _input_grid(low, high, is_padded=any(helper.get_node_attr_value(conv, "pads")))
     levels, level_size = _weight_grid(constants[weight] * step)
-    origins_share = (levels * (origin / step)).sum((1, 2, 3)) * level_size
+    # On a mean input the result stays as it was, which also takes out most of what rounding the weights changed.
+    exact = (constants[weight] * mean).sum((1, 2, 3))
+    on_grid = (levels * (mean - origin) / step).sum((1, 2, 3)) * level_size
     moved = node("Add", node("Mul", source, constant(_UNIT / step)), constant(-origin * _UNIT / step))
     grid = constant(_UNIT), constant(zero_level, np.uint8)
     conv.input[:] = [
         node("DequantizeLinear", node("QuantizeLinear", moved, *grid), *grid),
         node("DequantizeLinear", constant(levels, np.int8), constant(level_size / _UNIT), axis=0),
-        constant(origins_share + (constants[bias[0]] if bias else 0)),
+        constant(exact - on_grid + (constants[bias[0]] if bias else 0)),
     ]
     return [*nodes, conv]
 
 
-def _input_grid(seen: np.ndarray, is_padded: bool) -> tuple[np.ndarray, np.ndarray, int]:
+def _input_grid(low: np.ndarray, high: np.ndarray, is_padded: bool) -> tuple[np.ndarray, np.ndarray, int]:
     """Each channel's origin and step, both (C, 1, 1), and which of the 256 levels the origin has."""
-    below, above = (seen * [[-MARGIN], [MARGIN]]).clip(0)[..., None, None]
-    above = above.clip(max(np.median(below + above) / 4, 1e-6))  # a channel that was silent may yet speak
+    below, above = (-MARGIN * low).clip(0), MARGIN * high
+    above = above.clip(max(np.median(high - low) / 4, 1e-6))  # a channel that was silent may yet speak
     # Fully stretched, a quiet channel would have weights too small for their own grid.
-    widening = ((below + above).max() / (below + above)) ** 0.25
+    widening = np.sqrt((below + above).max() / (below + above))
     if is_padded:  # the padding is zero on the grid, so the origin must be too
         return np.zeros_like(below), widening * np.maximum(below, above) / 127, 128
     return -widening * below, widening * (below + above) / 255, 0

@@ -1,0 +1,375 @@
+CUDNN_BENCHMARK: false
+DATALOADER:
+  ASPECT_RATIO_GROUPING: true
+  FILTER_EMPTY_ANNOTATIONS: true
+  NUM_WORKERS: 4
+  PAIRS: true
+  REPEAT_THRESHOLD: 0.0
+  SAMPLER_TRAIN: TrainingSampler
+DATASETS:
+  EXCLUDE_CLASSES: []
+  GOOD: ''
+  PRECOMPUTED_PROPOSAL_TOPK_TEST: 1000
+  PRECOMPUTED_PROPOSAL_TOPK_TRAIN: 2000
+  PROPOSAL_FILES_TEST: []
+  PROPOSAL_FILES_TRAIN: []
+  RULES: ''
+  TEST: []
+  TRAIN:
+  - train.json
+  UNLABELLED: ''
+GLOBAL:
+  HACK: 1.0
+INPUT:
+  AUGMENT:
+    FLIP: true
+    LIGHT: 0.4
+    STITCH: 0.35
+    STRETCH: 0.25
+    TRANSPOSE: 0.25
+    ZOOM: 0.4
+  CROP:
+    ENABLED: false
+    SIZE:
+    - 0.9
+    - 0.9
+    TYPE: relative_range
+  CROP_SIZE: 96
+  FORMAT: RGB
+  MASK_FORMAT: polygon
+  MAX_SIZE_TEST: 1333
+  MAX_SIZE_TRAIN: 1333
+  MIN_SIZE_TEST: 800
+  MIN_SIZE_TRAIN:
+  - 800
+  MIN_SIZE_TRAIN_SAMPLING: choice
+  PARTIAL_LABELS: 'yes'
+  RANDOM_FLIP: horizontal
+  SCALE: 0.75
+  TILE_SIZE: 1024
+  WHITE_LEVEL: 0
+MODEL:
+  ANCHOR_GENERATOR:
+    ANGLES:
+    - - -90
+      - 0
+      - 90
+    ASPECT_RATIOS: []
+    NAME: DefaultAnchorGenerator
+    OFFSET: 0.0
+    SIZES: []
+  BACKBONE:
+    FREEZE_AT: 0
+    NAME: build_wtconvnext_fpn_backbone
+  DENSE:
+    FALSE_ALARM_WEIGHT: 12.0
+    UNSURE_WEIGHT: 0.5
+  DEVICE: cpu
+  EXCHANGE:
+    MODE: 3level
+    STAGES:
+    - 2
+    - 3
+    STRENGTH: 0.25
+  FPN:
+    FUSE_TYPE: sum
+    IN_FEATURES:
+    - stage2
+    - stage3
+    - stage4
+    NORM: ''
+    OUT_CHANNELS: 32
+  GOOD_PARTS:
+    BACKBONE: test_vit
+    BLOCKS:
+    - 1
+    CENTRES: 80
+    ENABLED: true
+    PATCHES: 80
+    PRETRAINED: ''
+    STOP_SHARE: 0.0
+  KEYPOINT_ON: false
+  LAST_LAYERS_ONLY: false
+  LOAD_PROPOSALS: false
+  MASK_ON: false
+  META_ARCHITECTURE: OneStageDetector
+  PANOPTIC_FPN:
+    COMBINE:
+      ENABLED: true
+      INSTANCES_CONFIDENCE_THRESH: 0.5
+      OVERLAP_THRESH: 0.5
+      STUFF_AREA_LIMIT: 4096
+    INSTANCE_LOSS_WEIGHT: 1.0
+  PIXEL_MEAN:
+  - 123.675
+  - 116.28
+  - 103.53
+  PIXEL_STD:
+  - 58.395
+  - 57.12
+  - 57.375
+  PROPOSAL_GENERATOR:
+    MIN_SIZE: 0
+    NAME: RPN
+  PROSL:
+    BETAS:
+    - 0.1
+    - 0.01
+    LOSS: prosl
+    TEMPERATURE: 0.1
+    WEIGHT: 0.1
+  RESET_HEAD: false
+  RESNETS:
+    DEFORM_MODULATED: false
+    DEFORM_NUM_GROUPS: 1
+    DEFORM_ON_PER_STAGE:
+    - false
+    - false
+    - false
+    - false
+    DEPTH: 50
+    NORM: FrozenBN
+    NUM_GROUPS: 1
+    OUT_FEATURES:
+    - res4
+    RES2_OUT_CHANNELS: 256
+    RES5_DILATION: 1
+    STEM_OUT_CHANNELS: 64
+    STRIDE_IN_1X1: true
+    WIDTH_PER_GROUP: 64
+  RETINANET:
+    BBOX_REG_LOSS_TYPE: smooth_l1
+    BBOX_REG_WEIGHTS: &id002
+    - 1.0
+    - 1.0
+    - 1.0
+    - 1.0
+    FOCAL_LOSS_ALPHA: 0.25
+    FOCAL_LOSS_GAMMA: 2.0
+    IN_FEATURES:
+    - p3
+    - p4
+    - p5
+    - p6
+    - p7
+    IOU_LABELS:
+    - 0
+    - -1
+    - 1
+    IOU_THRESHOLDS:
+    - 0.4
+    - 0.5
+    NMS_THRESH_TEST: 0.5
+    NORM: ''
+    NUM_CLASSES: 80
+    NUM_CONVS: 4
+    PRIOR_PROB: 0.01
+    SCORE_THRESH_TEST: 0.05
+    SMOOTH_L1_LOSS_BETA: 0.1
+    TOPK_CANDIDATES_TEST: 1000
+  ROI_BOX_CASCADE_HEAD:
+    BBOX_REG_WEIGHTS:
+    - &id001
+      - 10.0
+      - 10.0
+      - 5.0
+      - 5.0
+    - - 20.0
+      - 20.0
+      - 10.0
+      - 10.0
+    - - 30.0
+      - 30.0
+      - 15.0
+      - 15.0
+    IOUS:
+    - 0.5
+    - 0.6
+    - 0.7
+  ROI_BOX_HEAD:
+    BBOX_REG_LOSS_TYPE: smooth_l1
+    BBOX_REG_LOSS_WEIGHT: 1.0
+    BBOX_REG_WEIGHTS: *id001
+    CLS_AGNOSTIC_BBOX_REG: false
+    CONV_DIM: 256
+    FC_DIM: 1024
+    NAME: FastRCNNConvFCHead
+    NORM: ''
+    NUM_CONV: 0
+    NUM_FC: 2
+    POOLER_RESOLUTION: 7
+    POOLER_SAMPLING_RATIO: 0
+    POOLER_TYPE: ROIAlignV2
+    SMOOTH_L1_BETA: 0.0
+    TRAIN_ON_PRED_BOXES: false
+  ROI_HEADS:
+    BATCH_SIZE_PER_IMAGE: 512
+    COSINE_SCALE: 0.0
+    IN_FEATURES: []
+    IOU_LABELS:
+    - 0
+    - 1
+    IOU_THRESHOLDS:
+    - 0.5
+    NAME: ProSLROIHeads
+    NMS_THRESH_TEST: 0.5
+    NUM_CLASSES: 3
+    POSITIVE_FRACTION: 0.25
+    PROPOSAL_APPEND_GT: true
+    SCORE_THRESH_TEST: 0.005
+  ROI_KEYPOINT_HEAD:
+    CONV_DIMS:
+    - 512
+    - 512
+    - 512
+    - 512
+    - 512
+    - 512
+    - 512
+    - 512
+    LOSS_WEIGHT: 1.0
+    MIN_KEYPOINTS_PER_IMAGE: 1
+    NAME: KRCNNConvDeconvUpsampleHead
+    NORMALIZE_LOSS_BY_VISIBLE_KEYPOINTS: true
+    NUM_KEYPOINTS: 17
+    POOLER_RESOLUTION: 14
+    POOLER_SAMPLING_RATIO: 0
+    POOLER_TYPE: ROIAlignV2
+  ROI_MASK_HEAD:
+    CLS_AGNOSTIC_MASK: false
+    CONV_DIM: 256
+    NAME: MaskRCNNConvUpsampleHead
+    NORM: ''
+    NUM_CONV: 0
+    POOLER_RESOLUTION: 14
+    POOLER_SAMPLING_RATIO: 0
+    POOLER_TYPE: ROIAlignV2
+  RPN:
+    BATCH_SIZE_PER_IMAGE: 256
+    BBOX_REG_LOSS_TYPE: smooth_l1
+    BBOX_REG_LOSS_WEIGHT: 1.0
+    BBOX_REG_WEIGHTS: *id002
+    BOUNDARY_THRESH: -1
+    CONV_DIMS:
+    - -1
+    HEAD_NAME: StandardRPNHead
+    IN_FEATURES: []
+    IOU_LABELS:
+    - 0
+    - -1
+    - 1
+    IOU_THRESHOLDS:
+    - 0.3
+    - 0.7
+    LOSS_WEIGHT: 1.0
+    NMS_THRESH: 0.7
+    POSITIVE_FRACTION: 0.5
+    POST_NMS_TOPK_TEST: 1000
+    POST_NMS_TOPK_TRAIN: 2000
+    PRE_NMS_TOPK_TEST: 6000
+    PRE_NMS_TOPK_TRAIN: 12000
+    SMOOTH_L1_BETA: 0.0
+  SEM_SEG_HEAD:
+    COMMON_STRIDE: 4
+    CONVS_DIM: 128
+    IGNORE_VALUE: 255
+    IN_FEATURES:
+    - p2
+    - p3
+    - p4
+    - p5
+    LOSS_WEIGHT: 1.0
+    NAME: SemSegFPNHead
+    NORM: GN
+    NUM_CLASSES: 54
+  TIMM_RESNET:
+    NAME: resnet50.a1_in1k
+    PRETRAINED: true
+  WEIGHTS: ''
+  WTCONVNEXT:
+    FREEZE_DEPTHWISE: true
+    LEVELS:
+    - 0
+    - 3
+    - 3
+    - 0
+    OUT_FEATURES:
+    - stage4
+    PRETRAINED: ''
+    SPATIAL_KERNEL_SIZE: 7
+    VARIANT: toy
+OUTPUT_DIR: run
+SEED: 0
+SOLVER:
+  AMP:
+    ENABLED: true
+  BACKBONE_LR_FACTOR: 1.0
+  BASE_LR: 0.003
+  BIAS_LR_FACTOR: 1.0
+  CHECKPOINT_PERIOD: 100
+  CLIP_GRADIENTS:
+    CLIP_TYPE: value
+    CLIP_VALUE: 1.0
+    ENABLED: false
+    NORM_TYPE: 2.0
+  EPOCHS: 28.0
+  FALSE_ALARM_REPEATS: 4
+  FEWEST_ITERS_WITH_GOOD_PARTS: 500
+  GAMMA: 0.1
+  IMS_PER_BATCH: 8
+  ITER_RANGE:
+  - 420
+  - 850
+  LR_SCHEDULER_NAME: WarmupCosineLR
+  MAX_GRADIENT_NORM: 5.0
+  MAX_ITER: 150
+  MOMENTUM: 0.9
+  NESTEROV: false
+  OPTIMIZER: muon
+  PRECISION: float32
+  REFERENCE_WORLD_SIZE: 0
+  RESTARTS: []
+  SELF_LABEL:
+    AT:
+    - 0.4
+    - 0.7
+    COMPLETE: true
+    LEAST_SCORE: 0.15
+    SHARE: 0.6
+    UNLABELLED_LENGTH: 2.0
+    UNLABELLED_SHARE: 0.8
+  STEPS:
+  - 30000
+  WARMUP_FACTOR: 0.001
+  WARMUP_ITERS: 15
+  WARMUP_METHOD: linear
+  WEIGHT_DECAY: 0.05
+  WEIGHT_DECAY_BIAS: null
+  WEIGHT_DECAY_NORM: 0.0
+TEST:
+  AUG:
+    ENABLED: false
+    FLIP: true
+    MAX_SIZE: 4000
+    MIN_SIZES:
+    - 400
+    - 500
+    - 600
+    - 700
+    - 800
+    - 900
+    - 1000
+    - 1100
+    - 1200
+  DETECTIONS_PER_IMAGE: 100
+  EVAL_PERIOD: 0
+  EXPECTED_RESULTS: []
+  FLIPS: false
+  KEYPOINT_OKS_SIGMAS: []
+  MIRROR_ZOOMS: []
+  PRECISE_BN:
+    ENABLED: false
+    NUM_ITER: 200
+  VOTE_IOU: 0.6
+VERSION: 2
+VIS_PERIOD: 0

@@ -81,11 +81,11 @@ def add_cwcn_config(cfg: CfgNode) -> None:
     self_label = cfg.SOLVER.SELF_LABEL = CfgNode()
     self_label.AT = (0.4, 0.7)  # the shares of the run at which the model labels what has no box
     # With unlabelled images, a derived run is so many times as long. Above 1, its first part is a whole run by itself,
-    # so that a finished model labels them. A run with SOLVER.RESTARTS labels at those points, in place of AT.
+    # so that a finished model labels them. With SOLVER.RESTARTS, AT counts within the first round.
     self_label.UNLABELLED_LENGTH = 1.0
     self_label.COMPLETE = True  # label the defects with no box on partly labelled images too
     self_label.SHARE = 0.6  # a new box needs this share of its class's usual best score
-    self_label.UNLABELLED_SHARE = 0.8  # and this share on an unlabelled image
+    self_label.UNLABELLED_SHARE = 0.75  # and this share on an unlabelled image
     self_label.LEAST_SCORE = 0.15
 
     # At the same points it looks for its false alarms on good parts, which then come this many times as often.

@@ -21,13 +21,17 @@ class Item(NamedTuple):
 
 
 def make_items(records: Sequence[Record], model_labelled: Sequence[Record] = ()) -> list[Item]:
-    """Items of the two lists, joined. The given labels repeat, so that the model's own never outnumber them."""
+    """Items of the two lists, joined. Good parts repeat, so that they keep their share.
+
+    The given defects do not: the model has learnt them already, and more of them would undo what the others teach.
+    """
 
     def items(some: Sequence[Record], first: int) -> list[Item]:
         return [Item(index, label) for index, record in enumerate(some, first) for label in record.labels or [None]]  # type: ignore[list-item]
 
     given, guessed = items(records, 0), items(model_labelled, len(records))
-    return given * max(1, math.ceil(len(guessed) / len(given))) + guessed
+    good = [item for item in given if item.label is None]
+    return given + good * round(len(guessed) / max(1, len(given) - len(good))) + guessed
 
 
 def make_epoch(items: Sequence[Item]) -> list[int]:

@@ -20,18 +20,21 @@ MOST_SHARED = 0.25  # of the smaller box; a new box that overlaps a kept one mor
 MOST_PIXELS = 150_000_000  # looked at in one round, which keeps it to about a minute
 UNLABELLED_FOR_EACH = 10  # the most unlabelled images that are used, for each labelled one
 SHOWS_A_DEFECT = 0.3  # the best score from which an unlabelled image is used at all
+TEACHER_ZOOMS = (1.5, 1.25, 1.0)  # of an unlabelled image's mirror images: votes over sizes give better extents
 HARDEST_SHARE = 0.25  # of the good parts
 DOUBTFUL = 0.4  # of the bar: on an unlabelled image, a box that reaches only this is neither defect nor background
 
 
 def labelling_points(cfg: CfgNode) -> Sequence[float]:
-    """Shares of the run. Where a schedule ends, the model is at its best."""
-    return cfg.SOLVER.RESTARTS or cfg.SOLVER.SELF_LABEL.AT
+    """Shares of the run: those of an ordinary run within the first round, and then each round's end."""
+    first_round = min(cfg.SOLVER.RESTARTS, default=1)
+    return [*(share * first_round for share in cfg.SOLVER.SELF_LABEL.AT), *cfg.SOLVER.RESTARTS]
 
 
 class SelfLabelling(HookBase):
-    """At each of the `labelling_points`, labels the `unlabelled` images and, if they are partly labelled, `records`.
+    """At each of the `labelling_points`, labels `records` if they are partly labelled, and the `unlabelled` images.
 
+    Those wait for the end of the first round, if there are several: only a finished model is a good teacher.
     It also marks the good parts on which it raises the strongest false alarms, so that they come more often.
     The new boxes are model-labelled. They last for this run only, and never replace a given box.
     """
@@ -44,6 +47,7 @@ class SelfLabelling(HookBase):
         self.records = [*records, *(unlabelled[index] for index in order[: UNLABELLED_FOR_EACH * len(records)])]
         last = cfg.SOLVER.MAX_ITER
         self.steps = {min(round(share * last), last - 1) for share in labelling_points(cfg)}
+        self.teaches_from = min(round(min(cfg.SOLVER.RESTARTS, default=0) * last), last - 1)
         self.added: dict[int, list[Box]] = {}
         self.false_alarms: dict[int, list[Box]] = {}
 
@@ -57,7 +61,9 @@ class SelfLabelling(HookBase):
 
     def before_step(self) -> None:
         if self.trainer.iter in self.steps:
-            self.added = self._complete_labelled() | self._label_unlabelled()
+            self.added = self._complete_labelled()
+            if self.trainer.iter >= self.teaches_from:
+                self.added |= self._label_unlabelled()
             self.false_alarms = self._find_false_alarms()
             self._feed_trainer()
 
@@ -77,7 +83,7 @@ class SelfLabelling(HookBase):
     def _label_unlabelled(self) -> dict[int, list[Box]]:
         """Nothing says that these images hold a defect at all, so the bar is higher, and good parts do not set it."""
         settings = self.cfg.SOLVER.SELF_LABEL
-        found = self._predict(range(self.given, len(self.records)), MOST_PIXELS / 3)
+        found = self._predict(range(self.given, len(self.records)), MOST_PIXELS / 4, TEACHER_ZOOMS)
         found = {index: findings for index, findings in found.items() if findings.best_score >= SHOWS_A_DEFECT}
         bars = class_bars(list(found.values()), self.classes, settings.UNLABELLED_SHARE, settings.LEAST_SCORE)
         return {
@@ -85,13 +91,17 @@ class SelfLabelling(HookBase):
             for index, findings in found.items()
         }
 
-    def _predict(self, indices: Sequence[int], flipped_pixels: float) -> dict[int, Findings]:
+    def _predict(
+        self, indices: Sequence[int], flipped_pixels: float, zooms: Sequence[float] = ()
+    ) -> dict[int, Findings]:
         """As many as fit in MOST_PIXELS; with their mirror images if all have fewer than `flipped_pixels`."""
         records = [self.records[index] for index in indices]
         if not records:
             return {}
         pixels = np.cumsum([record.facts.width * record.facts.height * self.cfg.INPUT.SCALE**2 for record in records])
-        settings = replace(detector_settings(self.cfg, self.classes), flips=bool(pixels[-1] < flipped_pixels))
+        settings = detector_settings(self.cfg, self.classes)
+        mirror_zooms = settings.mirror_zooms or list(zooms)
+        settings = replace(settings, flips=bool(pixels[-1] < flipped_pixels), mirror_zooms=mirror_zooms)
         detector = build_detector(self.trainer.model.eval(), settings)
         predictions = predict_records(detector, records[: np.searchsorted(pixels, MOST_PIXELS)], "self-labelling")
         self.trainer.model.train()

@@ -10,7 +10,7 @@ from cwcn.data.pairing import make_items
 from cwcn.data.reading import read_dataset
 from cwcn.training.job import DetectorJob
 from cwcn.training.self_labelling import SelfLabelling, class_bars, doubtful_boxes, new_boxes
-from tests.helpers import found_in_sharp_picture, write_easy_parts
+from tests.helpers import TOY, found_in_sharp_picture, write_easy_parts
 
 
 def test_each_class_has_a_bar_from_the_images_that_it_leads():
@@ -31,12 +31,18 @@ def test_a_sure_box_is_a_label_a_doubtful_one_is_ignored_and_the_rest_is_backgro
     assert [(box.corners, box.crowd) for box in boxes] == [(sure, False), (doubtful, True)]
 
 
-@pytest.mark.parametrize("guessed", [0, 2, 20])
-def test_model_labelled_images_never_outnumber_the_given_ones(chips, guessed):
+@pytest.mark.parametrize(("guessed", "good_repeats"), [(0, 1), (3, 2), (21, 8)])
+def test_good_parts_keep_their_share_among_model_labelled_images(chips, guessed, good_repeats):
     records = read_dataset(chips / "train.json").records
-    shown = Counter(item.record for item in make_items(records[:3], records[3 : 3 + guessed]))
-    assert set(shown) == set(range(3 + guessed))
-    assert shown[0] == shown[1] == shown[2] == {0: 1, 2: 1, 20: 7}[guessed]
+    shown = Counter(item.record for item in make_items([*records[:3], records[-1]], records[3 : 3 + guessed]))
+    assert shown == dict.fromkeys(range(4 + guessed), 1) | {3: good_repeats}
+
+
+def test_unlabelled_images_wait_for_the_end_of_the_first_round(chips, tmp_path, monkeypatch):
+    steps = []
+    monkeypatch.setattr(SelfLabelling, "_label_unlabelled", lambda self: steps.append(self.trainer.iter) or {})
+    cwcn.train(chips / "train.json", unlabelled=chips / "test", out=tmp_path, overrides=TOY | {"SOLVER.MAX_ITER": 10})
+    assert steps == [5]
 
 
 def test_unlabelled_good_parts_are_not_given_defects(detector_run, chips, tmp_path):
@@ -49,7 +55,7 @@ def test_unlabelled_good_parts_are_not_given_defects(detector_run, chips, tmp_pa
 
 @pytest.mark.parametrize(
     ("good", "unlabelled", "steps", "labels_at"),
-    [(0, False, 420, {168, 294}), (3, False, 500, {200, 350}), (0, True, 840, {420})],
+    [(0, False, 420, {168, 294}), (3, False, 500, {200, 350}), (0, True, 840, {168, 294, 420})],
 )
 def test_good_parts_and_unlabelled_images_lengthen_the_run(chips, good, unlabelled, steps, labels_at):
     dataset = read_dataset(chips / "train.json")

@@ -121,7 +121,7 @@ def _checked_in_8_bits(graphs: Mapping[str, bytes], model: Exportable, in_float3
         if graph and model.agrees({**in_float32, name: OpenVinoNetwork(graph, "int8")}, False):
             checked[name] = graph
         else:
-            note("This model's results move too much in 8 bits, so the file will never use them.")
+            note("This model does not keep its results in 8 bits, so the file will never use them.")
     return checked
 
 

@@ -39,12 +39,13 @@ def quantise(graph: bytes, ranges: Sequence[np.ndarray]) -> bytes | None:
     """The graph with its wide convolutions in 8 bits. None if `ranges` are not those of its convolutions."""
     model = onnx.load_from_string(graph)
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-    convolutions = [node for node in model.graph.node if node.op_type == "Conv" and node.input[1] in constants]
-    wide = [node for node in convolutions if _is_wide(constants[node.input[1]].shape)]
+    convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
+    with_fixed_weights = [node for node in convolutions if all(name in constants for name in node.input[1:])]
+    wide = [node for node in with_fixed_weights if _is_wide(constants[node.input[1]].shape)]
     if [constants[node.input[1]].shape[1] for node in wide] != [each.shape[1] for each in ranges]:
         return None
     range_of = {node.name: each for node, each in zip(wide, ranges, strict=True)}
-    nodes = []
+    nodes: list[onnx.NodeProto] = []
     for node in model.graph.node:
         nodes += _in_8_bits(node, constants, range_of[node.name]) if node.name in range_of else [node]
     used = {name for node in nodes for name in node.input}
@@ -59,7 +60,7 @@ def _in_8_bits(conv: onnx.NodeProto, constants: dict[str, np.ndarray], seen: np.
     A runtime has one grid for all of a convolution's input. So each channel is first moved onto that grid,
     x' = (x - origin) / step, and the weights and the bias undo the move.
     """
-    nodes = []
+    nodes: list[onnx.NodeProto] = []
 
     def node(operation: str, *inputs: str, **attributes: Any) -> str:
         nodes.append(helper.make_node(operation, inputs, [f"{conv.name}/{len(nodes)}"], **attributes))

@@ -23,7 +23,7 @@ class Item(NamedTuple):
 def make_items(records: Sequence[Record], model_labelled: Sequence[Record] = ()) -> list[Item]:
     """Items of the two lists, joined. Good parts repeat, so that they keep their share.
 
-    The given defects do not: the model has learnt them already, and more of them would undo what the others teach.
+    The given defects do not: the model has learnt them already.
     """
 
     def items(some: Sequence[Record], first: int) -> list[Item]:
